@@ -1,0 +1,4 @@
+add_subdirectory(cli)
+if(REPRISE_UI)
+  add_subdirectory(desktop)
+endif()

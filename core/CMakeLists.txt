@@ -1,0 +1,3 @@
+add_subdirectory(base)
+add_subdirectory(trace)
+add_subdirectory(run)

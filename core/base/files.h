@@ -1,0 +1,48 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string_view>
+
+namespace reprise {
+
+/// Owns a file descriptor.
+class FileHandle {
+ public:
+  FileHandle() = default;
+  /// Throws InputError with the system's reason.
+  FileHandle(const std::filesystem::path& path, int flags);
+  FileHandle(FileHandle&& other) noexcept;
+  FileHandle& operator=(FileHandle&& other) noexcept;
+  ~FileHandle();
+
+  int get() const { return descriptor_; }
+  explicit operator bool() const { return descriptor_ >= 0; }
+
+ private:
+  int descriptor_ = -1;
+};
+
+/// A regular file, mapped read-only. Throws InputError if it is missing or no regular file.
+class MappedFile {
+ public:
+  explicit MappedFile(const std::filesystem::path& path);
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile();
+
+  std::string_view bytes() const { return bytes_; }
+
+ private:
+  std::string_view bytes_;
+};
+
+/// Writes the pieces one after another. After a crash or a full disk, `path` holds either its old
+/// content or all of the new.
+void write_atomically(const std::filesystem::path& path, std::span<const std::string_view> pieces);
+void write_atomically(const std::filesystem::path& path, std::string_view content);
+
+/// The folder that holds the running program.
+std::filesystem::path program_folder();
+
+}  // namespace reprise

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "run/command.h"
+#include "run/event.h"
+#include "run/options.h"
+
+namespace reprise::run {
+
+/// `compare` and `check` do that one thing at step 0 and end.
+enum class Task { train, resume, compare, check };
+
+struct ModelInfo {
+  std::string name;
+  int64_t parameters = 0;
+};
+
+/// One line of `reprise doctor`.
+struct Finding {
+  enum class Level { ok, note, problem };
+  std::string subject;
+  Level level = Level::ok;
+  std::string found;
+  std::string advice;
+};
+
+/// A job's side of its Session.
+class Channel {
+ public:
+  virtual ~Channel() = default;
+  /// May be called from any thread.
+  virtual void emit_event(const Event& event) = 0;
+  /// The next command; with `wait`, blocks until there is one.
+  virtual std::optional<Command> next_command(bool wait) = 0;
+};
+
+/// A run whose input is checked and which has written nothing yet. It is made, run and destroyed on
+/// one thread.
+class Job {
+ public:
+  virtual ~Job() = default;
+  /// With every choice made that the user left open.
+  virtual const RunConfig& config() const = 0;
+  /// Emits all events but the last, which it returns.
+  virtual EndEvent run(Channel& channel, const std::filesystem::path& folder) = 0;
+};
+
+/// All that needs LibTorch. Calls may come from any thread, and throw InputError on bad input.
+class Engine {
+ public:
+  virtual ~Engine() = default;
+  virtual std::vector<ModelInfo> models() = 0;
+  virtual Settings model_defaults(const std::string& model) = 0;
+  virtual std::vector<Finding> examine() = 0;
+  virtual std::unique_ptr<Job> prepare(Task task, const RunConfig& config) = 0;
+};
+
+/// The engine in libreprise_engine.so. The library is loaded by the first call to it, which takes
+/// about a second, and throws Error if that fails; so keep those calls off the window's thread.
+std::shared_ptr<Engine> installed_engine();
+
+}  // namespace reprise::run

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace reprise::run {
+
+/// Values as typed, by option key. Flags, YAML files, the form, presets and a model's defaults all
+/// come as Settings. A model's sizes have the keys "architecture.<name>".
+using Settings = std::map<std::string, std::string>;
+
+inline constexpr std::string_view architecture_prefix = "architecture.";
+
+/// Starts a `data` value that names data which Reprise generates itself.
+inline constexpr std::string_view builtin_prefix = "builtin:";
+
+/// A complete, checked configuration. `options()` documents each member.
+struct RunConfig {
+  std::string model;
+  std::string data;
+  std::string data_format = "auto";
+  std::string out;
+  std::string weights;
+  int64_t steps = 0;
+  double epochs = 0;
+  int64_t batch = 8;
+  int64_t accumulate = 1;
+  int64_t seq_len = 256;
+  int64_t seed = 0;
+
+  std::string optimizer = "adamw";
+  double lr = 1e-3;
+  double momentum = 0.9;
+  double beta2 = 0.999;
+  double weight_decay = 0;
+  double clip = 0;
+  double ema = 0;
+  std::string freeze;
+
+  std::string schedule = "linear";
+  int64_t warmup_steps = 100;
+  double warmup_momentum = 0;
+  double decay_share = 0.8;
+  double lr_floor = 0;
+
+  std::string device = "auto";
+  std::string precision = "auto";
+  bool deterministic = false;
+  std::string cuda_graph = "on";
+  int64_t graph_warmup = 2;
+  int64_t graph_shapes = 16;
+  std::string record;
+
+  int64_t eval_every = 0;
+  int64_t eval_batches = 32;
+  int64_t sample_tokens = 200;
+  int64_t save_every = 0;
+
+  std::map<std::string, double> architecture;
+};
+
+/// One setting: a key of the config, the flag of the same name with dashes, and a row of the form.
+struct Option {
+  using Field = std::variant<std::string RunConfig::*, int64_t RunConfig::*, double RunConfig::*,
+                             bool RunConfig::*>;
+  enum class Path { none, file, folder };
+
+  std::string_view key;
+  Field field;
+  std::string_view section;  ///< The form shows the first section and folds the others away.
+  std::string_view label;
+  std::string_view help;
+  std::vector<std::string> choices;
+  double least = 0;
+  double most = 1e12;
+  Path path = Path::none;
+};
+
+std::span<const Option> options();
+
+/// The option for a key in any letter case, with dashes or underscores. Throws InputError, which
+/// suggests the nearest key.
+const Option& find_option(std::string_view key);
+
+/// Checks `text` and stores it in its usual spelling; a relative path is taken from `folder`, else
+/// from the working folder. Returns the key's usual spelling. Throws InputError.
+std::string set(Settings& settings, std::string_view key, std::string_view text,
+                const std::filesystem::path& folder = {});
+
+/// `base` with `changes` on top. A new `steps` or `epochs` replaces the other as well.
+Settings overlay(Settings base, const Settings& changes);
+
+/// The general defaults, then `model_defaults`, then `settings`. Throws InputError.
+RunConfig make_config(const Settings& model_defaults, const Settings& settings);
+
+/// Every value of `config`, so that make_config gives it back.
+Settings to_settings(const RunConfig& config);
+
+struct StepRange {
+  int64_t first = 0;
+  int64_t last = 0;
+};
+
+/// Reads "FIRST:LAST", counted from 1 and inclusive; no text gives an empty range.
+StepRange parse_step_range(std::string_view text);
+
+}  // namespace reprise::run

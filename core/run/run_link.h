@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "run/command.h"
+#include "run/event.h"
+
+namespace reprise::run {
+
+struct EventPage {
+  std::vector<Event> events;
+  uint64_t next_offset = 0;
+  int64_t damaged_lines = 0;
+  bool more = false;  ///< Further events can be read at once.
+};
+
+/// A front end's way to one run, live or finished. No call waits for the GPU.
+class RunLink {
+ public:
+  virtual ~RunLink() = default;
+
+  /// Ignored unless the run is live.
+  virtual void send(const Command& command) = 0;
+
+  /// At most about a megabyte of events, from 0 or from an earlier page's `next_offset`.
+  virtual EventPage read_events(uint64_t offset) = 0;
+
+  /// A local path for a file that an event names. Throws InputError if it leaves the run folder.
+  virtual std::filesystem::path fetch(const std::string& file) = 0;
+
+  /// Whether commands are taken. Once false, the last event can be read.
+  virtual bool live() const = 0;
+};
+
+/// A run that this process does not drive; events that another process adds still arrive. Throws
+/// InputError if `folder` holds no run.
+std::unique_ptr<RunLink> open_run(const std::filesystem::path& folder);
+
+}  // namespace reprise::run

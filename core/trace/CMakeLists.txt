@@ -1,0 +1,1 @@
+# The Trace store, its reader and writer, and the analyses.

@@ -1,0 +1,23 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+include(GoogleTest)
+
+# Tests spend their time in the code under test, so they are built for a quick build.
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
+
+# reprise_test(<name> SOURCES <file>... LIBRARIES <target>... [PROPERTIES <name> <value>...])
+function(reprise_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;LIBRARIES;PROPERTIES")
+  add_executable(${name} ${test_SOURCES})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  target_link_libraries(${name} PRIVATE ${test_LIBRARIES} reprise_support GTest::gtest_main)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+                       PROPERTIES TIMEOUT 900 ${test_PROPERTIES})
+endfunction()
+
+add_subdirectory(support)
+add_subdirectory(trace)
+if(REPRISE_UI)
+  add_subdirectory(ui/timeline)
+  add_subdirectory(ui/window)
+endif()

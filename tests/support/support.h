@@ -1,0 +1,66 @@
+#pragma once
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace reprise::testing {
+
+/// A new folder that is removed with its content.
+class TempFolder {
+ public:
+  TempFolder();
+  TempFolder(const TempFolder&) = delete;
+  TempFolder& operator=(const TempFolder&) = delete;
+  ~TempFolder();
+
+  const std::filesystem::path& path() const { return path_; }
+  std::filesystem::path operator/(std::string_view name) const { return path_ / name; }
+  std::filesystem::path write(std::string_view name, std::string_view content) const;
+
+ private:
+  std::filesystem::path path_;
+};
+
+std::string read_file(const std::filesystem::path& path);
+
+/// The folder that REPRISE_TEST_DATA names, or an empty path.
+std::filesystem::path test_data();
+
+#define REQUIRE_TEST_DATA() \
+  if (::reprise::testing::test_data().empty()) GTEST_SKIP() << "REPRISE_TEST_DATA is not set"
+
+/// Matches a callable that throws `Exception` with `text` in its message.
+template <typename Exception>
+auto throws(const std::string& text) {
+  return ::testing::ThrowsMessage<Exception>(::testing::HasSubstr(text));
+}
+
+/// A program that runs beside the test, with its output kept in files.
+class Process {
+ public:
+  struct Result {
+    int status = 0;  ///< 128 plus the signal, if one ended it.
+    std::string out;
+    std::string err;
+  };
+
+  explicit Process(const std::vector<std::string>& command);
+  ~Process();
+  void signal(int number) const;
+  Result wait();
+
+ private:
+  TempFolder output_;
+  int id_ = 0;
+};
+
+/// The command line that runs the built `reprise` with `arguments`.
+std::vector<std::string> reprise_command(std::vector<std::string> arguments);
+Process::Result run_reprise(std::vector<std::string> arguments);
+
+}  // namespace reprise::testing

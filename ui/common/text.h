@@ -1,0 +1,22 @@
+#pragma once
+
+#include <QString>
+
+#include <filesystem>
+#include <string_view>
+
+class QLabel;
+class QWidget;
+
+namespace reprise::ui {
+
+QString to_qt(std::string_view text);
+std::filesystem::path to_path(const QString& text);
+
+/// A label that never reads its text as markup.
+QLabel* plain_label(const QString& text = {}, QWidget* parent = nullptr);
+
+/// Tooltips have no plain mode, so users' text is escaped for them.
+QString plain_tooltip(const QString& text);
+
+}  // namespace reprise::ui
