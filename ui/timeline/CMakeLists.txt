@@ -1,0 +1,3 @@
+reprise_layer(timeline
+  SOURCES trace_page.cpp trace_pair_view.cpp
+  PUBLIC reprise_common)
