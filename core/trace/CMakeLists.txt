@@ -1,2 +1,8 @@
-# The Trace store, its reader and writer, and the analyses.
-reprise_layer(trace SOURCES trace.cpp PUBLIC reprise_base)
+find_package(simdjson REQUIRED)
+find_library(ISAL isal REQUIRED)
+
+reprise_layer(trace
+  SOURCES arg_store.cpp assembler.cpp batch.cpp builder.cpp chunker.cpp event_parser.cpp gzip.cpp
+          json_text.cpp labels.cpp links.cpp reader.cpp steps.cpp summary.cpp trace.cpp writer.cpp
+  PUBLIC reprise_base
+  PRIVATE simdjson::simdjson ${ISAL})

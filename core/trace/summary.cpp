@@ -1,0 +1,164 @@
+#include "trace/summary.h"
+
+#include <unordered_map>
+
+#include "trace/steps.h"
+
+namespace reprise::trace {
+namespace {
+
+class Summarizer {
+ public:
+  Summarizer(const Trace& trace, const Selection& selection)
+      : trace_(trace), selection_(selection), modules_(trace.modules().size()) {
+    range_ = {trace.range().begin, trace.range().end + 1};
+    if (selection.step) {
+      const TimeRange step = trace.steps()[*selection.step].range();
+      range_ = {step.begin, step.end + 1};
+    }
+    if (selection.range) range_ = range_.clipped_to(*selection.range);
+  }
+
+  Summary run() {
+    summary_.host_only = trace_.gpu_work().empty();
+    if (summary_.host_only) {
+      add_operators();
+    } else {
+      add_gpu_work();
+    }
+    finish_rows();
+    finish_modules();
+    for (size_t index = 0; index < trace_.steps().size(); ++index) {
+      if (touches(index)) summary_.steps.push_back(step_figures(trace_, index));
+    }
+    return std::move(summary_);
+  }
+
+ private:
+  bool touches(size_t index) const {
+    const Step& step = trace_.steps()[index];
+    return selection_.step.value_or(index) == index &&
+           selection_.rank.value_or(step.rank) == step.rank &&
+           !step_window(trace_, index).clipped_to(range_).empty();
+  }
+
+  template <typename Visit>
+  void for_selected(bool gpu, Visit visit) const {
+    for_each_slice(trace_, range_, selection_.rank, gpu, [&](SliceId slice) {
+      if (!selection_.step || trace_.step_of(slice) == selection_.step) visit(slice);
+    });
+  }
+
+  TimeRange inside(SliceId slice) const { return trace_.range(slice).clipped_to(range_); }
+
+  void add_gpu_work() {
+    std::vector<SliceId> work;
+    if (selection_ == Selection{}) {
+      work.assign(trace_.gpu_work().begin(), trace_.gpu_work().end());
+    } else {
+      for_selected(true, [&](SliceId slice) {
+        if (is_gpu_work(trace_.kind(slice))) work.push_back(slice);
+      });
+      std::ranges::stable_sort(work, {}, [&](SliceId slice) { return trace_.start(slice); });
+    }
+    if (work.empty()) return;
+    Coverage busy;
+    for (const SliceId slice : work) {
+      busy.add(inside(slice));
+      if (is_kernel(trace_.kind(slice))) add_work(slice, inside(slice).length());
+    }
+    summary_.gpu_events = std::ssize(work);
+    summary_.gpu_busy = busy.length();
+    summary_.gpu_span = busy.end() - inside(work.front()).begin;
+    const Launches launches = count_launches(trace_, work);
+    summary_.launch_calls = launches.calls;
+    summary_.graph_launches = launches.of_graphs;
+  }
+
+  void add_operators() {
+    std::vector<SliceId> operators;
+    std::unordered_map<SliceId, Nanos> in_children;
+    for_selected(false, [&](SliceId slice) {
+      if (trace_.kind(slice) != Kind::op) return;
+      operators.push_back(slice);
+      SliceId outer = trace_.parent(slice);
+      while (outer != no_slice && trace_.kind(outer) != Kind::op) outer = trace_.parent(outer);
+      if (outer != no_slice) in_children[outer] += inside(slice).length();
+    });
+    for (const SliceId slice : operators) {
+      const auto children = in_children.find(slice);
+      const Nanos others = children == in_children.end() ? 0 : children->second;
+      add_work(slice, std::max<Nanos>(inside(slice).length() - others, 0));
+    }
+  }
+
+  void add_work(SliceId slice, Nanos time) {
+    KernelRow& row = rows_[trace_.name_id(slice)];
+    if (row.count++ == 0 || time < row.shortest) row.shortest = time;
+    if (row.count == 1 || time > row.longest) {
+      row.longest = time;
+      row.example = slice;
+    }
+    row.total += time;
+
+    const Phase phase = trace_.phase(slice);
+    const ModuleId id = trace_.module_id(slice);
+    summary_.work += time;
+    summary_.by_phase[static_cast<size_t>(phase)] += time;
+    if (id != no_module) summary_.work_with_module += time;
+    if (id != no_module || phase != Phase::none) summary_.work_labelled += time;
+    ModuleRow& module = modules_[id];
+    ++module.count;
+    module.self += time;
+    if (phase == Phase::forward) module.forward += time;
+    if (phase == Phase::backward) module.backward += time;
+  }
+
+  void finish_rows() {
+    std::vector<KernelRow>& rows = summary_.host_only ? summary_.operators : summary_.kernels;
+    for (auto& [name, row] : rows_) {
+      row.name_id = name;
+      row.name = trace_.strings()[name];
+      row.share = Summary::share(row.total, summary_.work);
+      rows.push_back(std::move(row));
+    }
+    std::ranges::sort(rows, [](const KernelRow& a, const KernelRow& b) {
+      return std::tie(b.total, a.name) < std::tie(a.total, b.name);
+    });
+  }
+
+  void finish_modules() {
+    for (ModuleId id = modules_.size() - 1; id != no_module; --id) {
+      ModuleRow& row = modules_[id];
+      if (row.count == 0) continue;
+      row.module = id;
+      row.path = trace_.modules()[id].path;
+      row.total += row.self;
+      row.share = Summary::share(row.total, summary_.work);
+      ModuleRow& parent = modules_[trace_.modules()[id].parent];
+      parent.count += row.count;
+      parent.total += row.total;
+      parent.forward += row.forward;
+      parent.backward += row.backward;
+      summary_.modules.push_back(row);
+    }
+    std::ranges::sort(summary_.modules, [](const ModuleRow& a, const ModuleRow& b) {
+      return std::tie(b.total, a.path) < std::tie(a.total, b.path);
+    });
+  }
+
+  const Trace& trace_;
+  const Selection& selection_;
+  TimeRange range_;
+  Summary summary_;
+  std::unordered_map<StringId, KernelRow> rows_;
+  std::vector<ModuleRow> modules_;
+};
+
+}  // namespace
+
+Summary summarize(const Trace& trace, const Selection& selection) {
+  return Summarizer(trace, selection).run();
+}
+
+}  // namespace reprise::trace
