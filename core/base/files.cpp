@@ -60,6 +60,17 @@ MappedFile::~MappedFile() {
   if (!bytes_.empty()) ::munmap(const_cast<char*>(bytes_.data()), bytes_.size());
 }
 
+TemporaryFolder::TemporaryFolder() {
+  std::string name = fs::temp_directory_path() / "reprise-XXXXXX";
+  if (!::mkdtemp(name.data())) throw Error("cannot make {}: {}", name, last_system_error());
+  path_ = name;
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code left_behind;
+  fs::remove_all(path_, left_behind);
+}
+
 void write_atomically(const fs::path& path, std::span<const std::string_view> pieces) {
   const fs::path partial = fs::path(path) += ".partial";
   const FileHandle file(partial, O_WRONLY | O_CREAT | O_TRUNC);

@@ -37,6 +37,20 @@ class MappedFile {
   std::string_view bytes_;
 };
 
+/// A new folder of this user alone, which is removed with its content.
+class TemporaryFolder {
+ public:
+  TemporaryFolder();
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder();
+
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  std::filesystem::path path_;
+};
+
 /// Writes the pieces one after another. After a crash or a full disk, `path` holds either its old
 /// content or all of the new.
 void write_atomically(const std::filesystem::path& path, std::span<const std::string_view> pieces);

@@ -188,8 +188,4 @@ std::string to_json(const Event& event);
 /// Nothing for a line that is damaged or of an unknown kind.
 std::optional<Event> parse_event(std::string_view line);
 
-/// The result in one sentence, such as "Replay is 4.1× faster and gives identical results."
-std::string verdict(const CompareEvent& comparison);
-std::string verdict(const CheckEvent& check);
-
 }  // namespace reprise::run

@@ -1,6 +1,8 @@
+#include "run/report.h"
+
 #include <fmt/format.h>
 
-#include "run/event.h"
+#include "base/text.h"
 
 namespace reprise::run {
 namespace {
@@ -46,6 +48,51 @@ std::string verdict(const CheckEvent& check) {
       break;
   }
   return "Nothing can be captured; every step would run eagerly.";
+}
+
+Table cost_table(const CompareEvent& comparison) {
+  const bool replayed = comparison.tier != Tier::off;
+  Table table = {{"", "Eager"}, {"Step time"}, {"GPU busy"}, {"Launches per step"}, {"Memory"}};
+  const auto add_leg = [&](const CompareLeg& leg) {
+    table[1].push_back(fmt::format("{:.2f} ms", leg.step_ms));
+    table[2].push_back(leg.launches > 0 ? fmt::format("{:.0f} %", 100 * leg.gpu_busy) : "–");
+    table[3].push_back(leg.launches > 0 ? fmt::format("{:.0f}", leg.launches) : "–");
+    table[4].push_back(format_bytes(leg.memory_bytes));
+  };
+  add_leg(comparison.eager);
+  if (!replayed) return table;
+  table[0].emplace_back(comparison.tier == Tier::step ? "Replay" : "Replay (network)");
+  add_leg(comparison.replay);
+  table.push_back({"Capture", "", fmt::format("{:.0f} ms", comparison.capture_ms)});
+  const int64_t steps = comparison.repaid_after;
+  table.push_back({"Repaid after", "",
+                   steps > 0 ? fmt::format("{} step{}", steps, steps == 1 ? "" : "s") : "never"});
+  return table;
+}
+
+Table difference_table(const CompareEvent& comparison) {
+  Table table = {{fmt::format("Largest difference in {} steps", comparison.steps)},
+                 {"Loss"},
+                 {"Parameters"},
+                 {"Buffers"}};
+  const auto add_pair = [&](const char* heading, const Difference& difference) {
+    table[0].emplace_back(heading);
+    table[1].push_back(fmt::format("{:.2g}", difference.loss));
+    table[2].push_back(fmt::format("{:.2g}", difference.parameters));
+    table[3].push_back(fmt::format("{:.2g}", difference.buffers));
+  };
+  add_pair("Eager to eager", comparison.eager_to_eager);
+  if (comparison.tier != Tier::off) add_pair("Replay to eager", comparison.replay_to_eager);
+  return table;
+}
+
+Table blocker_table(const CheckEvent& check) {
+  Table table = {{"Module", "Stage", "Blocker", "Operation", "Count", "What to do"}};
+  for (const Blocker& blocker : check.blockers) {
+    table.push_back({blocker.module, blocker.phase, blocker.kind, blocker.operation,
+                     format_count(blocker.count), blocker.advice});
+  }
+  return table;
 }
 
 }  // namespace reprise::run

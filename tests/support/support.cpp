@@ -21,19 +21,8 @@ namespace {
 
 }  // namespace
 
-TempFolder::TempFolder() {
-  std::string name = fs::temp_directory_path() / "reprise-test-XXXXXX";
-  if (!::mkdtemp(name.data())) throw Error("cannot make {}", name);
-  path_ = name;
-}
-
-TempFolder::~TempFolder() {
-  std::error_code ignored;
-  fs::remove_all(path_, ignored);
-}
-
 fs::path TempFolder::write(std::string_view name, std::string_view content) const {
-  fs::path file = path_ / name;
+  fs::path file = path() / name;
   fs::create_directories(file.parent_path());
   std::ofstream(file, std::ios::binary) << content;
   return file;

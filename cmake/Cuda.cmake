@@ -1,0 +1,30 @@
+# Settles REPRISE_CUDA to ON or OFF, and sets up the toolkit if it is ON.
+
+if(REPRISE_CUDA STREQUAL AUTO)
+  find_package(CUDAToolkit 13 QUIET)
+  if(CUDAToolkit_FOUND AND TARGET LibTorch::cuda)
+    set(REPRISE_CUDA ON)
+  else()
+    message(STATUS "No CUDA 13 toolkit, or a LibTorch without CUDA: building for the CPU alone")
+    set(REPRISE_CUDA OFF)
+  endif()
+endif()
+if(NOT REPRISE_CUDA)
+  return()
+endif()
+
+if(NOT TARGET LibTorch::cuda)
+  message(FATAL_ERROR "The LibTorch in ${LibTorch_INCLUDE_DIR} has no CUDA; set REPRISE_CUDA=OFF")
+endif()
+find_package(CUDAToolkit 13 REQUIRED)
+set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+# The driver compiles the PTX of the oldest GPU for any that is not listed.
+set(CMAKE_CUDA_ARCHITECTURES "75;80-real;90-real" CACHE STRING "GPUs to compile kernels for")
+set(CMAKE_CUDA_STANDARD 17)
+set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
+enable_language(CUDA)
+
+find_path(CUPTI_INCLUDE_DIR cupti.h REQUIRED
+  HINTS ${CUDAToolkit_INCLUDE_DIRS} ${CUDAToolkit_LIBRARY_ROOT}/extras/CUPTI/include)
+find_library(CUPTI_LIBRARY NAMES cupti libcupti.so.13 REQUIRED
+  HINTS ${CUDAToolkit_LIBRARY_DIR} ${CUDAToolkit_LIBRARY_ROOT}/extras/CUPTI/lib64)

@@ -1,0 +1,72 @@
+#include "cuda/graph_backend.h"
+
+#include <ATen/core/CachingHostAllocator.h>
+#include <ATen/cuda/CUDAGeneratorImpl.h>
+#include <ATen/cuda/CUDAGraph.h>
+#include <c10/cuda/CUDACachingAllocator.h>
+
+namespace reprise::cuda {
+namespace {
+
+class CudaGraph final : public graph::Graph {
+ public:
+  void replay() override { graph.replay(); }
+  int64_t nodes() const override { return static_cast<int64_t>(node_count); }
+
+  /// Kept apart from its executable, so that CUPTI tells which node each copy came from.
+  at::cuda::CUDAGraph graph{/*keep_graph=*/true};
+  size_t node_count = 0;
+};
+
+}  // namespace
+
+GraphBackend::GraphBackend(c10::DeviceIndex device, CuptiSource& labels)
+    : device_(device), labels_(labels), pool_(at::cuda::graph_pool_handle()) {}
+
+std::unique_ptr<graph::Graph> GraphBackend::capture(const std::function<void()>& work) {
+  const at::Generator generator_before = at::cuda::detail::getDefaultCUDAGenerator(device_).clone();
+  auto captured = std::make_unique<CudaGraph>();
+  // In this mode other threads may allocate and pin memory meanwhile.
+  captured->graph.capture_begin(pool_, cudaStreamCaptureModeThreadLocal);
+  labels_.set_capturing(true);
+  std::exception_ptr failure;
+  try {
+    work();
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  labels_.set_capturing(false);
+  try {
+    captured->graph.capture_end();
+  } catch (const c10::Error&) {
+    if (!failure) failure = std::current_exception();
+    repair(generator_before);
+  }
+  if (failure) {
+    std::ignore = cudaGetLastError();
+    std::rethrow_exception(failure);
+  }
+  C10_CUDA_CHECK(
+      cudaGraphGetNodes(captured->graph.raw_cuda_graph(), nullptr, &captured->node_count));
+  captured->graph.instantiate();
+  return captured;
+}
+
+/// Does what LibTorch 2.11's capture_end leaves undone when it throws.
+void GraphBackend::repair(const at::Generator& before) {
+  std::ignore = cudaGetLastError();
+  c10::cuda::CUDACachingAllocator::endAllocateToPool(device_, pool_);
+  c10::cuda::CUDACachingAllocator::releasePool(device_, pool_);
+  at::getHostAllocator(at::kCUDA)->end_allocate_to_pool(pool_);
+  at::getHostAllocator(at::kCUDA)->release_pool(pool_);
+  // The generator's old state still thinks that it is being captured.
+  at::Generator generator = at::cuda::detail::getDefaultCUDAGenerator(device_);
+  generator.graphsafe_set_state(before);
+}
+
+void GraphBackend::reset() {
+  pool_ = at::cuda::graph_pool_handle();
+  labels_.forget_graphs();
+}
+
+}  // namespace reprise::cuda

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include <initializer_list>
+#include <type_traits>
+
+#include "cuda/kernels.h"
+
+namespace reprise::cuda {
+
+constexpr int threads = 256;
+
+inline unsigned blocks_for(int64_t work) { return (work + threads - 1) / threads; }
+
+__device__ inline int64_t thread_index() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
+
+/// Neighbouring values, moved with one instruction and computed on in fp32.
+template <typename Scalar, int Count>
+struct alignas(sizeof(Scalar) * Count) Pack {
+  static constexpr int size = Count;
+  Scalar at[Count];
+
+  __device__ static Pack load(const void* values, int64_t index) {
+    return *reinterpret_cast<const Pack*>(static_cast<const Scalar*>(values) + index);
+  }
+  __device__ void store(void* values, int64_t index) const {
+    *reinterpret_cast<Pack*>(static_cast<Scalar*>(values) + index) = *this;
+  }
+  __device__ float operator[](int index) const { return static_cast<float>(at[index]); }
+  __device__ void set(int index, float value) { at[index] = static_cast<Scalar>(value); }
+};
+
+/// Calls `launch` with a Pack of 16 bytes if all `counts` and `pointers` allow it, else of one
+/// value.
+template <typename Launch>
+void with_pack(Type type, std::initializer_list<int64_t> counts,
+               std::initializer_list<const void*> pointers, Launch launch) {
+  const auto choose = [&](auto scalar) {
+    constexpr int wide = 16 / sizeof scalar;
+    bool fits = true;
+    for (const int64_t count : counts) fits = fits && count % wide == 0;
+    for (const void* pointer : pointers)
+      fits = fits && reinterpret_cast<uintptr_t>(pointer) % 16 == 0;
+    fits ? launch(Pack<decltype(scalar), wide>{}) : launch(Pack<decltype(scalar), 1>{});
+  };
+  if (type == Type::fp32) choose(float{});
+  if (type == Type::bf16) choose(__nv_bfloat16{});
+  if (type == Type::fp16) choose(__half{});
+}
+
+/// Combines one value from each thread of a block, always in the same order; every thread gets it.
+template <typename Combine>
+__device__ float across_block(float value, Combine combine) {
+  __shared__ float of_warp[threads / 32];
+  for (int distance = 16; distance > 0; distance /= 2) {
+    value = combine(value, __shfl_xor_sync(~0U, value, distance));
+  }
+  __syncthreads();
+  if (threadIdx.x % 32 == 0) of_warp[threadIdx.x / 32] = value;
+  __syncthreads();
+  value = of_warp[0];
+  for (int warp = 1; warp < threads / 32; ++warp) value = combine(value, of_warp[warp]);
+  return value;
+}
+
+__device__ inline float block_sum(float value) {
+  return across_block(value, [](float a, float b) { return a + b; });
+}
+
+}  // namespace reprise::cuda

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "base/files.h"
+
+namespace reprise::data {
+
+/// A text file as bytes, or a file of little-endian tokens, cut into windows. A window has one
+/// token more than a sample, for the last label. The last tenth is kept for validation.
+class TokenData {
+ public:
+  struct Options {
+    std::string source;           ///< A path, or "builtin:stories".
+    std::string format = "auto";  ///< auto, text, uint16 or uint32
+    int64_t sample_length = 0;
+    int64_t vocabulary = 0;
+    uint64_t seed = 0;
+  };
+
+  /// Throws InputError.
+  explicit TokenData(Options options);
+
+  bool is_text() const { return width_ == 1; }
+  std::string describe() const;
+
+  int64_t windows_per_epoch() const;
+  /// Windows count on through the epochs; each epoch has its own order and its own cuts.
+  void read_training_window(int64_t index, int32_t* tokens) const;
+
+  int64_t validation_windows() const;
+  void read_validation_window(int64_t index, int32_t* tokens) const;
+
+ private:
+  int64_t size() const { return std::ssize(bytes_) / width_; }
+  uint32_t token(int64_t position) const;
+  void open();
+  int guess_width() const;
+  void require_known_tokens() const;
+  void read_window(int64_t start, int32_t* tokens) const;
+
+  Options options_;
+  std::optional<MappedFile> file_;
+  std::string generated_;
+  std::string_view bytes_;
+  int width_ = 1;
+  int64_t training_size_ = 0;
+};
+
+}  // namespace reprise::data

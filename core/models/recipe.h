@@ -1,0 +1,69 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "graph/tree.h"
+#include "models/parameter.h"
+#include "run/options.h"
+
+namespace reprise::models {
+
+using graph::Tree;
+
+/// Gives host memory for one tensor of a batch. It is valid until that batch has been used.
+using Staging = std::function<at::Tensor(at::IntArrayRef shape, at::ScalarType type)>;
+
+struct Batch {
+  Tree tensors;
+  int64_t items = 0;
+};
+
+/// Runs `function` on a list of inputs, which may be on the host. A name always goes with the same
+/// function. The results are valid until the next call.
+using Repeat = std::function<Tree(const std::string& name, const graph::Function& function,
+                                  const Tree& inputs)>;
+
+struct Evaluation {
+  std::map<std::string, double> metrics;
+  std::string sample;
+  double score = 0;  ///< The highest makes the best checkpoint.
+};
+
+/// A model family's network, loss, data and evaluation. Its constructor checks the input and throws
+/// InputError. Whatever runs on the device must not read values back.
+class Recipe {
+ public:
+  virtual ~Recipe() = default;
+
+  virtual Parameters& parameters() = 0;
+  virtual std::string describe_data() const = 0;
+  /// What Batch::items counts.
+  virtual std::string unit() const = 0;
+  virtual double batches_per_epoch() const = 0;
+
+  /// Micro-batch `index` of the run: the same whenever it is asked for.
+  virtual Batch batch(int64_t index, const Staging& staging) = 0;
+  /// Augments a batch on the device.
+  virtual Tree prepare(const Tree& batch) { return batch; }
+  virtual Tree forward(const Tree& batch) = 0;
+  /// The mean over the batch, in fp32.
+  virtual at::Tensor loss(const Tree& outputs, const Tree& batch) = 0;
+
+  /// Changes no parameter or buffer, and draws nothing from the default generator.
+  virtual Evaluation evaluate(const Repeat& repeat) = 0;
+};
+
+struct Model {
+  std::string name;
+  run::Settings defaults;
+  std::function<int64_t()> count_parameters;
+  std::function<std::unique_ptr<Recipe>(const run::RunConfig&, at::Device)> make_recipe;
+};
+
+const std::vector<Model>& all_models();
+/// In any letter case. Throws InputError, which suggests the nearest name.
+const Model& find_model(const std::string& name);
+
+}  // namespace reprise::models

@@ -1,0 +1,29 @@
+#include <fmt/format.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "models/llama3/recipe.h"
+#include "models/recipe.h"
+
+namespace reprise::models {
+
+const std::vector<Model>& all_models() {
+  static const std::vector<Model> models = [] {
+    std::vector<Model> all;
+    for (const auto family : {llama3::sizes}) std::ranges::move(family(), std::back_inserter(all));
+    return all;
+  }();
+  return models;
+}
+
+const Model& find_model(const std::string& name) {
+  std::vector<std::string> names;
+  for (const Model& model : all_models()) {
+    if (model.name == lowercase(name)) return model;
+    names.push_back(model.name);
+  }
+  throw InputError("unknown model '{}' (there are {}){}", name, fmt::join(names, ", "),
+                   suggestion(name, names));
+}
+
+}  // namespace reprise::models

@@ -1,0 +1,138 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#ifdef __CUDACC__
+#define REPRISE_ANYWHERE __host__ __device__ inline
+#else
+#define REPRISE_ANYWHERE inline
+#endif
+
+/// The optimizer's small tensors, as structs of floats, and its rules. The CPU and the GPU compile
+/// the same text.
+namespace reprise::ops {
+
+/// Parameters start at multiples of this in the flat buffers, so a block has one owner.
+inline constexpr int64_t block_size = 256;
+
+enum class Rule : int { adamw, sgd, nesterov };
+
+/// What the host decides for a step.
+struct Hyper {
+  float lr, momentum, beta2, weight_decay, clip, ema_decay;
+  float scales_loss;
+};
+
+/// One for each parameter.
+struct ParameterRow {
+  float lr_scale, decay_scale;
+  float updates;
+  float has_gradient;
+  float is_updated, first_correction, second_correction;  ///< Of the current step.
+};
+
+struct Control {
+  float loss_scale, steps_at_scale;
+  float halted;  ///< Set for good by a loss or gradient that is not finite.
+  float loss_sum;
+  float gradient_factor, applies;  ///< Of the current step.
+  float loss, gradient_norm;       ///< Of the last step, for the host.
+};
+
+template <typename Struct>
+inline constexpr int64_t floats_in = sizeof(Struct) / sizeof(float);
+
+inline constexpr float first_loss_scale = 65536;
+inline constexpr float steps_before_scale_doubles = 2000;
+
+/// `scaled_norm` is the norm of the gradients as they are stored.
+REPRISE_ANYWHERE void decide_step(Control& control, const Hyper& hyper, float scaled_norm) {
+  const float scale = hyper.scales_loss != 0 ? control.loss_scale : 1;
+  const float norm = scaled_norm / scale;
+  const bool overflowed = !std::isfinite(norm);
+  // Below this scale it is no longer the scale that overflows.
+  const bool can_lower_scale = hyper.scales_loss != 0 && scale > 1e-4F;
+  if (!std::isfinite(control.loss_sum) || (overflowed && !can_lower_scale)) control.halted = 1;
+  if (hyper.scales_loss != 0) {
+    control.steps_at_scale = overflowed ? 0 : control.steps_at_scale + 1;
+    if (overflowed) control.loss_scale /= 2;
+    if (control.steps_at_scale == steps_before_scale_doubles) {
+      control.loss_scale *= 2;
+      control.steps_at_scale = 0;
+    }
+  }
+  const float clipping = hyper.clip > 0 ? fminf(1, hyper.clip / (norm + 1e-6F)) : 1;
+  control.gradient_factor = clipping / scale;
+  control.applies = !overflowed && control.halted == 0 ? 1 : 0;
+  control.loss = control.loss_sum;
+  control.gradient_norm = norm;
+  control.loss_sum = 0;
+}
+
+REPRISE_ANYWHERE void decide_row(ParameterRow& row, const Control& control, const Hyper& hyper) {
+  row.is_updated = control.applies * row.has_gradient;
+  row.has_gradient = 0;
+  row.updates += row.is_updated;
+  row.first_correction = static_cast<float>(1 - pow(double{hyper.momentum}, double{row.updates}));
+  row.second_correction =
+      static_cast<float>(sqrt(1 - pow(double{hyper.beta2}, double{row.updates})));
+}
+
+/// As torch.optim's AdamW and SGD define them.
+REPRISE_ANYWHERE void update_value(Rule rule, const Hyper& hyper, const ParameterRow& row,
+                                   float gradient, float& value, float& first, float& second) {
+  const float lr = hyper.lr * row.lr_scale;
+  const float decay = hyper.weight_decay * row.decay_scale;
+  if (rule == Rule::adamw) {
+    first += (1 - hyper.momentum) * (gradient - first);
+    second += (1 - hyper.beta2) * (gradient * gradient - second);
+    const float spread = sqrtf(second) / row.second_correction + 1e-8F;
+    value = value * (1 - lr * decay) - lr / row.first_correction * first / spread;
+  } else {
+    gradient += decay * value;
+    first = hyper.momentum * first + gradient;
+    value -= lr * (rule == Rule::nesterov ? gradient + hyper.momentum * first : first);
+  }
+}
+
+/// The flat buffers. `second` and `ema` may be null.
+struct FlatBuffers {
+  float *values, *gradients, *first, *second, *ema;
+  const int32_t* owners;  ///< The row of each block.
+  int64_t blocks;
+};
+
+/// Updates `Count` neighbouring values and clears their gradients.
+template <int Count>
+REPRISE_ANYWHERE void update_values(Rule rule, const FlatBuffers& flat, int64_t start,
+                                    const ParameterRow* rows, const Control& control,
+                                    const Hyper& hyper) {
+  struct alignas(16) Pack {
+    float at[Count];
+  };
+  const auto pack = [start](float* buffer) -> Pack& {
+    return *reinterpret_cast<Pack*>(buffer + start);
+  };
+  const ParameterRow row = rows[flat.owners[start / block_size]];
+  Pack values = pack(flat.values);
+  if (row.is_updated != 0) {
+    const Pack gradients = pack(flat.gradients);
+    Pack first = pack(flat.first);
+    Pack second = flat.second ? pack(flat.second) : Pack{};
+    for (int i = 0; i < Count; ++i) {
+      update_value(rule, hyper, row, gradients.at[i] * control.gradient_factor, values.at[i],
+                   first.at[i], second.at[i]);
+    }
+    pack(flat.values) = values;
+    pack(flat.first) = first;
+    if (flat.second) pack(flat.second) = second;
+  }
+  pack(flat.gradients) = Pack{};
+  if (!flat.ema || control.applies == 0) return;
+  Pack ema = pack(flat.ema);
+  for (int i = 0; i < Count; ++i) ema.at[i] += (1 - hyper.ema_decay) * (values.at[i] - ema.at[i]);
+  pack(flat.ema) = ema;
+}
+
+}  // namespace reprise::ops

@@ -1,0 +1,177 @@
+#include "train/stepper.h"
+
+#include <ATen/TensorOperators.h>
+#include <torch/csrc/autograd/autograd.h>
+
+#include "profile/scope.h"
+
+namespace reprise::train {
+namespace {
+
+using profile::Phase;
+using profile::Scope;
+using run::StepMode;
+using run::Tier;
+
+std::vector<at::Tensor> differentiate(const std::vector<at::Tensor>& outputs,
+                                      const std::vector<at::Tensor>& inputs,
+                                      const std::vector<at::Tensor>& output_gradients) {
+  if (outputs.empty() || inputs.empty()) return std::vector<at::Tensor>(inputs.size());
+  return torch::autograd::grad(outputs, inputs, output_gradients, /*retain_graph=*/false,
+                               /*create_graph=*/false, /*allow_unused=*/true);
+}
+
+}  // namespace
+
+Stepper::Stepper(models::Recipe& recipe, Store& store, graph::Device& device,
+                 graph::GraphPool& pool, Tiers& tiers, const run::RunConfig& config)
+    : recipe_(recipe),
+      store_(store),
+      device_(device),
+      pool_(pool),
+      tiers_(tiers),
+      micro_batches_(config.accumulate),
+      scales_loss_(config.precision == "fp16"),
+      step_(pool, "step", [this](const Tree& inputs) { return whole_micro_batch(inputs); }),
+      accumulate_(pool, "accumulate",
+                  [this](const Tree& inputs) { return whole_micro_batch(inputs); }),
+      forward_(pool, "forward",
+               [this](const Tree& inputs) { return prepare_and_forward(inputs[0]); }),
+      backward_(
+          pool, "backward",
+          [this](const Tree& inputs) {
+            backward(inputs[0], {inputs[1].tensor(), inputs[2]});
+            return Tree();
+          },
+          std::vector<size_t>{1, 2}),
+      update_(pool, "update", [this](const Tree& inputs) {
+        update(inputs[0].tensor());
+        return Tree();
+      }) {}
+
+/// Returns the network's outputs and the prepared batch.
+graph::Tree Stepper::prepare_and_forward(const Tree& batch) {
+  profile::forget_forward_work();
+  const Tree prepared = [&] {
+    const Scope stage(Phase::prepare);
+    store_.refresh_working_copy();
+    return recipe_.prepare(batch);
+  }();
+  const Scope stage(Phase::forward);
+  return Tree::list({recipe_.forward(prepared), prepared});
+}
+
+Stepper::LossAndGradients Stepper::loss(const Tree& outputs, const Tree& batch) {
+  const Scope stage(Phase::loss);
+  std::vector<at::Tensor> leaves;
+  const Tree cut = outputs.transformed([&](const at::Tensor& output) {
+    return output.requires_grad() ? leaves.emplace_back(output.detach().requires_grad_()) : output;
+  });
+  at::Tensor loss = recipe_.loss(cut, batch);
+  if (micro_batches_ > 1) loss = loss / micro_batches_;
+  std::vector<at::Tensor> gradients(leaves.size());
+  if (loss.requires_grad()) {
+    gradients = differentiate({loss}, leaves, {scales_loss_ ? store_.loss_scale() : at::Tensor()});
+  }
+  return {loss.detach(), Tree::list({gradients.begin(), gradients.end()})};
+}
+
+void Stepper::backward(const Tree& outputs, const LossAndGradients& from) {
+  const Scope stage(Phase::backward);
+  std::vector<at::Tensor> used;
+  size_t index = 0;
+  for (const at::Tensor& output : outputs.tensors()) {
+    if (output.requires_grad() && !from.gradients[index++].is_nothing()) used.push_back(output);
+  }
+  const std::vector<at::Tensor> gradients =
+      differentiate(used, store_.trainable(), from.gradients.tensors());
+  const Scope reduce(Phase::reduce);
+  store_.add_gradients(gradients);
+  store_.add_loss(from.loss);
+}
+
+void Stepper::update(const at::Tensor& hyper) {
+  const Scope stage(Phase::update);
+  store_.update(hyper);
+}
+
+graph::Tree Stepper::whole_micro_batch(const Tree& inputs) {
+  const Tree passed = prepare_and_forward(inputs[0]);
+  LossAndGradients result = loss(passed[0], passed[1]);
+  // The layout that the network tier's copy gives them.
+  result.gradients = result.gradients.transformed([](const at::Tensor& gradient) {
+    const Scope stage(Phase::backward);
+    return gradient.is_non_overlapping_and_dense() ? gradient : gradient.clone();
+  });
+  backward(passed[0], result);
+  if (!inputs[1].is_nothing()) update(inputs[1].tensor());
+  return {};
+}
+
+void Stepper::mark_rewind_point() {
+  const Scope stage(Phase::prepare);
+  rewind_point_ = {store_.buffer_part(store_.state().at("values")).clone(),
+                   store_.state().at("counters").clone(), device_.generator().get_state()};
+}
+
+void Stepper::rewind() {
+  if (!rewind_point_) return;
+  store_.buffer_part(store_.state().at("values")).copy_(rewind_point_->buffers);
+  store_.state().at("counters").copy_(rewind_point_->counters);
+  device_.generator().set_state(rewind_point_->random);
+}
+
+StepMode Stepper::run_whole(const Tree& batch, const at::Tensor& hyper, Wish wish) {
+  graph::GraphedFunction& function = hyper.defined() ? step_ : accumulate_;
+  const Tree inputs = Tree::list({batch, hyper});
+  const bool replays = wish == Wish::graph && function.has_graph_for(inputs);
+  if (!replays && pool_.has_graphs()) mark_rewind_point();
+  return function(inputs, wish).mode;
+}
+
+StepMode Stepper::run_network(const Tree& batch, const at::Tensor& hyper) {
+  mark_rewind_point();
+  const Tree forward_inputs = Tree::list({batch});
+  const auto [passed, mode] = forward_(forward_inputs);
+  const LossAndGradients result = loss(passed[0], passed[1]);
+  const Tree inputs = Tree::list(
+      {passed[0], result.loss, result.gradients, Tree::value(forward_inputs.signature())});
+  const Scope stage(Phase::backward);
+  // A backward is captured from the autograd graph that its forward's capture built, and uses that
+  // up. If the loss later takes other outputs, only a new forward can serve it.
+  if (mode == StepMode::replay && !backward_.has_graph_for(inputs)) {
+    rewind();
+    return run_whole(batch, hyper, Wish::miss);
+  }
+  backward_(inputs, mode == StepMode::eager ? Wish::miss : Wish::capture);
+  rewind_point_.reset();
+  if (hyper.defined()) update_(Tree::list({hyper}), Wish::eager);
+  return mode;
+}
+
+StepMode Stepper::run(const Tree& batch, const at::Tensor& hyper) {
+  for (;; rewind()) {
+    const Tier tier = tiers_.running();
+    rewind_point_.reset();
+    try {
+      const StepMode mode =
+          tier == Tier::network
+              ? run_network(batch, hyper)
+              : run_whole(batch, hyper, tier == Tier::step ? Wish::graph : Wish::eager);
+      if (mode != StepMode::eager) tiers_.set_has_replayed(true);
+      if (!pool_.has_graphs()) tiers_.set_has_replayed(false);
+      return mode;
+    } catch (const graph::CaptureFailure& failure) {
+      tiers_.fall_to(tier == Tier::step ? Tier::network : Tier::off, failure.what(),
+                     failure.advice);
+    } catch (const c10::OutOfMemoryError&) {
+      if (!rewind_point_ || !pool_.has_graphs()) throw;
+      pool_.drop_graphs();
+      if (tier == Tier::off) continue;
+      tiers_.fall_to(Tier::off, "out of memory in an eager step beside the graphs",
+                     "Lower the batch and raise accumulate, or free GPU memory, then retry.");
+    }
+  }
+}
+
+}  // namespace reprise::train

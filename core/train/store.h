@@ -1,0 +1,77 @@
+#pragma once
+
+#include <filesystem>
+
+#include "data/safetensors.h"
+#include "graph/device.h"
+#include "models/parameter.h"
+#include "ops/optimizer.h"
+#include "run/options.h"
+
+namespace reprise::train {
+
+/// All that training changes, by name: "values", "counters", "first", "second", "ema", "rows" and
+/// "control". Those that a run does not have are empty.
+using FlatState = std::map<std::string, at::Tensor>;
+
+/// Parameters, buffers, gradients, optimizer state and EMA, as views of flat buffers that are
+/// allocated once. Buffers follow the trained parameters in "values".
+class Store {
+ public:
+  /// Sets each parameter's tensor. Throws InputError if they do not fit the device.
+  Store(models::Parameters& parameters, graph::Device& device, at::ScalarType precision,
+        const run::RunConfig& config);
+
+  void initialize(uint64_t seed);
+  /// Starts the average at the current weights.
+  void reset_average();
+
+  /// Takes module paths separated by commas. Throws InputError and then changes nothing.
+  void freeze(const std::string& modules);
+  std::vector<std::string> freezable_modules() const;
+
+  /// The tensors of the parameters that are not frozen.
+  const std::vector<at::Tensor>& trainable() const { return trainable_; }
+  /// Copies the fp32 weights into the low-precision ones that the network reads.
+  void refresh_working_copy();
+  /// One for each of `trainable()`; undefined where there is none.
+  void add_gradients(const std::vector<at::Tensor>& gradients);
+  void add_loss(const at::Tensor& loss);
+  at::Tensor loss_scale() const;
+  void update(const at::Tensor& hyper);
+  /// Drops what an unfinished step has accumulated.
+  void clear_gradients();
+
+  /// Exchanges the weights and their average, if there is one. Only between steps.
+  void swap_with_average();
+
+  const FlatState& state() const { return state_; }
+  /// Of `values` or a copy of it.
+  at::Tensor trained_part(const at::Tensor& values) const;
+  at::Tensor buffer_part(const at::Tensor& values) const;
+
+  /// Views of `flat`, which is `state()` or a part of a copy of it, under the names in files.
+  std::map<std::string, at::Tensor> named(const FlatState& flat) const;
+
+ private:
+  struct Placed {
+    models::Parameter& parameter;
+    int64_t offset = 0;
+  };
+
+  void place(models::Parameters& parameters);
+  void bind(at::ScalarType precision);
+  at::Tensor control_field(size_t byte_offset) const;
+
+  std::vector<Placed> placed_;
+  int64_t trained_size_ = 0;
+  int64_t size_ = 0;
+  int64_t counter_size_ = 0;
+  ops::Rule rule_;
+  FlatState state_;
+  at::Tensor gradients_, working_, owners_, scratch_;
+  std::vector<at::Tensor> trainable_;
+  std::vector<int64_t> trainable_rows_;
+};
+
+}  // namespace reprise::train
