@@ -1,0 +1,28 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+
+#include "run/history.h"
+
+namespace reprise::cli {
+
+/// Tells a run's events on standard error, with a bar below them on a terminal.
+class Progress {
+ public:
+  explicit Progress(const run::History& history);
+
+  void tell(const run::Event& event);
+  void redraw();
+  void say(const std::string& line);
+
+ private:
+  std::string figures() const;
+
+  const run::History& history_;
+  bool on_terminal_;
+  std::string sample_;
+  std::chrono::steady_clock::time_point drawn_at_ = std::chrono::steady_clock::now();
+};
+
+}  // namespace reprise::cli
