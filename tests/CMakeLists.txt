@@ -17,6 +17,18 @@ endfunction()
 
 add_subdirectory(support)
 add_subdirectory(trace)
+if(REPRISE_ENGINE)
+  add_subdirectory(support/engine)
+  reprise_test(engine_test
+    SOURCES data/data_test.cpp graph/graphed_function_test.cpp models/llama3_test.cpp
+            ops/operations_test.cpp train/checkpoint_test.cpp train/fallback_test.cpp
+            train/parity_test.cpp train/recording_test.cpp
+    LIBRARIES reprise_engine_support)
+  target_include_directories(engine_test SYSTEM PRIVATE ${LibTorch_INCLUDE_DIR}/torch/csrc/api/include)
+  if(REPRISE_CUDA)
+    target_sources(engine_test PRIVATE gpu/gpu_test.cpp)
+  endif()
+endif()
 if(REPRISE_UI)
   add_subdirectory(ui/timeline)
   add_subdirectory(ui/window)

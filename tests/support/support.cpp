@@ -68,12 +68,19 @@ Process::Result Process::wait() {
 }
 
 std::vector<std::string> reprise_command(std::vector<std::string> arguments) {
-  arguments.insert(arguments.begin(), BUILT_PROGRAMS "/reprise");
+  arguments.insert(arguments.begin(), program_folder() / "../../bin/reprise");
   return arguments;
 }
 
 Process::Result run_reprise(std::vector<std::string> arguments) {
   return Process(reprise_command(std::move(arguments))).wait();
+}
+
+Process::Result run_reference(const std::string& script, std::vector<std::string> arguments) {
+  const char* python = std::getenv("REPRISE_TEST_PYTHON");
+  if (!python) throw Error("REPRISE_TEST_PYTHON is not set");
+  arguments.insert(arguments.begin(), {python, program_folder() / "../reference" / script});
+  return Process(arguments).wait();
 }
 
 }  // namespace reprise::testing

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <rapidcheck/gtest.h>
 
 #include <filesystem>
 #include <string>
@@ -54,5 +55,11 @@ class Process {
 /// The command line that runs the built `reprise` with `arguments`.
 std::vector<std::string> reprise_command(std::vector<std::string> arguments);
 Process::Result run_reprise(std::vector<std::string> arguments);
+
+/// Runs a script of tests/reference with the Python that REPRISE_TEST_PYTHON names.
+Process::Result run_reference(const std::string& script, std::vector<std::string> arguments);
+
+#define REQUIRE_REFERENCE_PYTHON() \
+  if (!std::getenv("REPRISE_TEST_PYTHON")) GTEST_SKIP() << "REPRISE_TEST_PYTHON is not set"
 
 }  // namespace reprise::testing

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "data/safetensors.h"
+#include "engine_support/toy_recipe.h"
+#include "run/history.h"
+#include "support/support.h"
+#include "train/trainer.h"
+
+namespace reprise::testing {
+
+/// Commands, by the number of steps done when they arrive.
+using Script = std::multimap<int64_t, run::Command>;
+
+struct Trial {
+  run::Settings settings;  ///< Without a model, the toy is trained.
+  Script script;
+  Toy toy;
+  run::Task task = run::Task::train;
+};
+
+struct Trained {
+  run::History history;
+  std::map<std::string, at::Tensor> checkpoint;
+  std::shared_ptr<TempFolder> folder;
+
+  std::vector<double> losses() const;
+  int64_t count(run::StepMode mode) const;
+};
+
+/// Same losses, validations, weights, buffers, optimizer state and random state, bit for bit.
+::testing::AssertionResult identical(const Trained& a, const Trained& b);
+::testing::AssertionResult identical(const std::map<std::string, at::Tensor>& a,
+                                     const std::map<std::string, at::Tensor>& b);
+
+/// Runs a test on the simulated device and on the GPU.
+class OnDevice : public ::testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override;
+  bool on_gpu() const { return GetParam() == "gpu"; }
+  std::unique_ptr<graph::Device> open_device() const;
+
+  /// Into the folder of `earlier`, if given.
+  Trained train(const Trial& trial, const Trained* earlier = nullptr) const;
+  /// The same trial with graphs off throughout.
+  Trained train_eagerly(Trial trial) const;
+  /// Trains both ways, expects the same, and returns the run with graphs.
+  Trained expect_equals_eager(const Trial& trial) const;
+
+  std::unique_ptr<train::Trainer> make_trainer(run::Settings settings, const Toy& toy = {}) const;
+};
+
+std::vector<double> run_steps(train::Trainer& trainer, int count);
+
+#define RUN_ON(suite, ...)                                            \
+  INSTANTIATE_TEST_SUITE_P(On, suite, ::testing::Values(__VA_ARGS__), \
+                           [](const auto& device) { return device.param; })
+#define RUN_ON_BOTH_DEVICES(suite) RUN_ON(suite, "simulated", "gpu")
+
+}  // namespace reprise::testing

@@ -1,0 +1,163 @@
+#include <ATen/ATen.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
+
+#include "engine_support/harness.h"
+#include "trace/reader.h"
+
+namespace reprise::testing {
+namespace {
+
+using profile::Phase;
+using ::testing::HasSubstr;
+
+class Fallback : public OnDevice {
+ protected:
+  static Toy reads_value_in(Phase where) {
+    return {.meddle = [where](Phase phase, const at::Tensor& tensor) {
+      if (phase == where) std::ignore = tensor.sum().item<float>();
+    }};
+  }
+
+  static const run::GraphEvent& last_state(const Trained& run) {
+    return run.history.graph_changes.back();
+  }
+};
+
+TEST_P(Fallback, AHostReadInTheLossFallsToTheNetworkTierAndSaysWhere) {
+  const Trained run = expect_equals_eager({.toy = reads_value_in(Phase::loss)});
+  EXPECT_EQ(last_state(run).state, run::GraphState::fallback);
+  EXPECT_EQ(last_state(run).tier, run::Tier::network);
+  EXPECT_EQ(last_state(run).reason, "host read by aten::item in criterion (loss)");
+  EXPECT_THAT(last_state(run).advice, HasSubstr("on the device"));
+  EXPECT_TRUE(last_state(run).can_retry);
+  EXPECT_EQ(run.history.steps.back().mode, run::StepMode::replay);
+}
+
+TEST_P(Fallback, AHostReadInForwardOrBackwardFallsToEager) {
+  for (const Phase phase : {Phase::forward, Phase::backward}) {
+    const Trained run = expect_equals_eager({.toy = reads_value_in(phase)});
+    EXPECT_EQ(last_state(run).tier, run::Tier::off);
+    EXPECT_THAT(last_state(run).reason, HasSubstr(fmt::format("in body ({})", to_string(phase))));
+    EXPECT_EQ(run.count(run::StepMode::eager), 24);
+  }
+}
+
+TEST_P(Fallback, StaysUntilRetryAndThenCaptures) {
+  const std::map<std::string, std::function<void(const at::Tensor&)>> faults = {
+      {"broken on purpose",
+       [](const at::Tensor&) { throw std::runtime_error("broken on purpose"); }},
+      {"out of memory",
+       [](const at::Tensor& tensor) {
+         TORCH_CHECK_WITH(OutOfMemoryError, tensor.is_cuda(), "simulated");
+         std::ignore = tensor.new_empty({int64_t{1} << 40});
+       }},
+      {"captur", [](const at::Tensor& tensor) {
+         TORCH_CHECK(tensor.is_cuda(), "a simulated sync while capturing");
+         c10::impl::VirtualGuardImpl(at::kCUDA).getStream(tensor.device()).synchronize();
+       }}};
+  for (const auto& [words, fault] : faults) {
+    int failures = 0;
+    const Trained run =
+        expect_equals_eager({.script = {{10, run::SetGraphMode{}}, {15, run::RetryCapture{}}},
+                             .toy = {.meddle = [&](Phase phase, const at::Tensor& tensor) {
+                               if (phase == Phase::forward && is_hooked() && ++failures <= 2)
+                                 fault(tensor);
+                             }}});
+    const auto fallen = std::ranges::find(run.history.graph_changes, run::GraphState::fallback,
+                                          &run::GraphEvent::state);
+    ASSERT_NE(fallen, run.history.graph_changes.end());
+    EXPECT_THAT(fallen->reason, AllOf(HasSubstr(words), HasSubstr("in body (forward)")));
+    EXPECT_EQ(run.count(run::StepMode::eager), 17);
+    EXPECT_EQ(last_state(run).state, run::GraphState::replaying);
+  }
+}
+
+TEST_P(Fallback, AnEagerStepThatRunsOutOfMemoryDropsTheGraphsAndTriesAgain) {
+  int64_t batch = 0;
+  bool has_failed = false;
+  const Trained run = expect_equals_eager(
+      {.script = {{8, run::SetGraphMode{run::Tier::off}}, {14, run::SetGraphMode{}}},
+       .toy = {.meddle =
+                   [&](Phase phase, const at::Tensor&) {
+                     const bool fails = phase == Phase::backward && batch == 10 &&
+                                        !std::exchange(has_failed, true);
+                     TORCH_CHECK_WITH(OutOfMemoryError, !fails, "simulated");
+                   },
+               .on_batch = [&](int64_t index, const at::Tensor&) { batch = index; }}});
+  EXPECT_TRUE(has_failed);
+  EXPECT_EQ(run.count(run::StepMode::capture), 2);
+}
+
+TEST_P(Fallback, AValidationThatCannotBeCapturedLeavesTrainingReplayed) {
+  const Trained run =
+      expect_equals_eager({.settings = {{"eval_every", "8"}}, .toy = reads_value_in(Phase::none)});
+  ASSERT_EQ(run.history.notices.size(), 1);
+  EXPECT_THAT(run.history.notices[0].message, HasSubstr("validation runs eagerly: host read"));
+  EXPECT_EQ(run.history.steps.back().mode, run::StepMode::replay);
+}
+
+TEST_P(Fallback, ReplayingIsToldOnlyAfterAGraphWasLaunched) {
+  const Trained run = train({{{"graph_warmup", "5"}}});
+  ASSERT_EQ(run.history.graph_changes.size(), 2);
+  EXPECT_EQ(run.history.graph_changes[0].state, run::GraphState::warming);
+  EXPECT_EQ(last_state(run).state, run::GraphState::replaying);
+  EXPECT_EQ(last_state(run).step, 6);
+  EXPECT_EQ(last_state(train({{{"graph_warmup", "100"}}})).state, run::GraphState::warming);
+}
+
+TEST_P(Fallback, CheckListsBlockersByModuleAndChangesNothing) {
+  Toy toy{.batch_sizes = {4, 2}, .meddle = [](Phase phase, const at::Tensor& tensor) {
+            if (phase == Phase::loss) std::ignore = tensor.sum().item<float>();
+            if (phase == Phase::forward) std::ignore = tensor.nonzero();
+          }};
+  const run::CheckEvent check =
+      expect_equals_eager({.script = {{5, run::Check{}}}, .toy = toy}).history.checks.at(0);
+  std::vector<std::string> found;
+  for (const run::Blocker& blocker : check.blockers)
+    found.push_back(blocker.module + ": " + blocker.kind);
+  EXPECT_THAT(found, ::testing::ElementsAre("data: changing shape", "body: data-dependent shape",
+                                            "criterion: host read"));
+  EXPECT_EQ(check.tier, run::Tier::off);
+  EXPECT_EQ(train({.toy = reads_value_in(Phase::loss), .task = run::Task::check})
+                .history.checks.at(0)
+                .tier,
+            run::Tier::network);
+  EXPECT_THAT(train({.task = run::Task::check}).history.checks.at(0).blockers,
+              ::testing::IsEmpty());
+}
+
+TEST_P(Fallback, CompareFindsNoDifferenceAndTheRunGoesOnAsBefore) {
+  const Trained run = expect_equals_eager({.script = {{7, run::Compare{}}}});
+  const run::CompareEvent& comparison = run.history.comparisons.at(0);
+  EXPECT_EQ(comparison.tier, run::Tier::step);
+  for (const run::Difference& difference :
+       {comparison.eager_to_eager, comparison.replay_to_eager}) {
+    EXPECT_EQ(difference.loss + difference.parameters + difference.buffers, 0);
+  }
+  EXPECT_GT(comparison.capture_ms, 0);
+  for (const run::CompareLeg& leg : {comparison.eager, comparison.replay}) {
+    EXPECT_GT(leg.step_ms, 0);
+    EXPECT_EQ(trace::read_trace(*run.folder / leg.trace).steps().size(), 3);
+  }
+  if (on_gpu()) {
+    EXPECT_LT(comparison.replay.launches, comparison.eager.launches / 5);
+  }
+}
+
+TEST_P(Fallback, CompareShowsAValueThatTheGraphBakedIn) {
+  int64_t batch = 0;
+  const Toy toy{.meddle =
+                    [&](Phase phase, const at::Tensor& tensor) {
+                      if (phase == Phase::forward) tensor.detach().add_(static_cast<double>(batch));
+                    },
+                .on_batch = [&](int64_t index, const at::Tensor&) { batch = index; }};
+  const run::CompareEvent comparison =
+      train({.toy = toy, .task = run::Task::compare}).history.comparisons.at(0);
+  EXPECT_EQ(comparison.eager_to_eager.buffers, 0);
+  EXPECT_GT(comparison.replay_to_eager.buffers, 1);
+}
+
+RUN_ON_BOTH_DEVICES(Fallback);
+
+}  // namespace
+}  // namespace reprise::testing
