@@ -65,8 +65,7 @@ std::shared_ptr<Arguments> add_options(CLI::App& command) {
       .add_option("--architecture", arguments->sizes,
                   "A size of the model, such as hidden_size=512.")
       ->type_name("NAME=VALUE")
-      ->allow_extra_args(false)
-      ->delimiter(',');
+      ->allow_extra_args(false);
   command.add_flag("--json", arguments->json, "Prints the result as JSON.");
   return arguments;
 }
@@ -74,11 +73,7 @@ std::shared_ptr<Arguments> add_options(CLI::App& command) {
 run::Settings settings_of(const Arguments& arguments) {
   run::Settings flags;
   for (const auto& [key, text] : arguments.flags) run::set(flags, key, text);
-  for (const std::string& size : arguments.sizes) {
-    const std::vector<std::string> sides = split(size, "=");
-    if (sides.size() != 2) throw InputError("--architecture: '{}' is not NAME=VALUE", size);
-    run::set(flags, std::string(run::architecture_prefix) + sides[0], sides[1]);
-  }
+  for (const std::string& sizes : arguments.sizes) run::set_sizes(flags, sizes);
   return arguments.config.empty() ? flags : run::overlay(run::read_config(arguments.config), flags);
 }
 

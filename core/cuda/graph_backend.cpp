@@ -18,6 +18,10 @@ class CudaGraph final : public graph::Graph {
   size_t node_count = 0;
 };
 
+struct Silence final : c10::WarningHandler {
+  void process(const c10::Warning& /*warning*/) override {}
+};
+
 }  // namespace
 
 GraphBackend::GraphBackend(c10::DeviceIndex device, CuptiSource& labels)
@@ -37,6 +41,9 @@ std::unique_ptr<graph::Graph> GraphBackend::capture(const std::function<void()>&
   }
   labels_.set_capturing(false);
   try {
+    // LibTorch warns of an empty graph, which a capture that was refused early leaves.
+    Silence silence;
+    const c10::WarningUtils::WarningHandlerGuard quiet(&silence);
     captured->graph.capture_end();
   } catch (const c10::Error&) {
     if (!failure) failure = std::current_exception();
@@ -67,6 +74,8 @@ void GraphBackend::repair(const at::Generator& before) {
 void GraphBackend::reset() {
   pool_ = at::cuda::graph_pool_handle();
   labels_.forget_graphs();
+  // Only this frees the pinned allocator's record of each closed pool.
+  at::getHostAllocator(at::kCUDA)->empty_cache();
 }
 
 }  // namespace reprise::cuda

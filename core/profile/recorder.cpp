@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <chrono>
+#include <unordered_set>
 
 #include "trace/builder.h"
 
@@ -83,10 +84,15 @@ Recorder::~Recorder() {
 }
 
 void Recorder::begin_step(int64_t number) {
+  auto& gaps = host_->recording.between_steps;
+  if (!gaps.empty()) gaps.back().end = now();
   host_->entered("ProfilerStep#" + std::to_string(number));
 }
 
-void Recorder::end_step() { host_->left(); }
+void Recorder::end_step() {
+  host_->left();
+  host_->recording.between_steps.push_back({now(), std::numeric_limits<trace::Nanos>::max()});
+}
 
 Recording Recorder::finish() {
   const std::unique_ptr<HostLog> host = std::move(host_);
@@ -98,22 +104,31 @@ Recording Recorder::finish() {
 }
 
 trace::Trace to_trace(const Recording& recording, const std::string& device_name) {
+  const auto is_between_steps = [&](trace::Nanos time) {
+    const auto gap =
+        std::ranges::upper_bound(recording.between_steps, time, {}, &trace::TimeRange::end);
+    return gap != recording.between_steps.end() && gap->contains(time);
+  };
   trace::TraceBuilder builder;
   const auto trainer = builder.thread(::getpid(), recording.thread, "trainer");
   for (const Recording::HostSlice& slice : recording.host) {
+    if (is_between_steps(slice.start)) continue;
     builder.add(trainer, {slice.kind, slice.name, slice.start, slice.end,
                           recording.module_paths[slice.label.module], slice.label.phase});
   }
 
   std::unordered_map<uint64_t, Label> label_of_launch;
+  std::unordered_set<uint64_t> left_out;
   for (const Activity& call : recording.gpu.activities) {
     if (call.kind != trace::Kind::runtime || call.lane != recording.thread) continue;
+    if (is_between_steps(call.start)) left_out.insert(call.correlation);
     const auto after = std::ranges::upper_bound(recording.label_changes, call.start, {},
                                                 &Recording::LabelChange::time);
     if (after != recording.label_changes.begin())
       label_of_launch[call.correlation] = after[-1].label;
   }
   for (const Activity& activity : recording.gpu.activities) {
+    if (left_out.contains(activity.correlation)) continue;
     const Label label = activity.label.value_or(label_of_launch[activity.correlation]);
     builder.add(
         activity.kind == trace::Kind::runtime ? builder.thread(::getpid(), activity.lane)

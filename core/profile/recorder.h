@@ -26,6 +26,7 @@ struct Recording {
   int64_t thread = 0;
   std::vector<HostSlice> host;
   std::vector<LabelChange> label_changes;
+  std::vector<trace::TimeRange> between_steps;  ///< What starts in these is left out.
   std::vector<std::string> module_paths;
   ActivityLog gpu;
 };
@@ -42,6 +43,7 @@ class Recorder {
   explicit Recorder(ActivitySource& source, size_t memory_budget = default_budget);
   ~Recorder();
 
+  /// Work between one step and the next, such as a validation, stays out of the trace.
   void begin_step(int64_t number);
   void end_step();
   /// Called once, when the GPU is idle.

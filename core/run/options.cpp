@@ -155,6 +155,14 @@ std::string set(Settings& settings, std::string_view key, std::string_view text,
   return name;
 }
 
+void set_sizes(Settings& settings, std::string_view pairs) {
+  for (const std::string& pair : split(pairs, ",")) {
+    const std::vector<std::string> sides = split(pair, "=:");
+    if (sides.size() != 2) throw InputError("architecture: '{}' is not NAME=VALUE", pair);
+    set(settings, std::string(architecture_prefix) + sides[0], sides[1]);
+  }
+}
+
 Settings overlay(Settings base, const Settings& changes) {
   if (is_positive(changes, "steps")) base.erase("epochs");
   if (is_positive(changes, "epochs")) base.erase("steps");

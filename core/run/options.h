@@ -93,6 +93,9 @@ const Option& find_option(std::string_view key);
 std::string set(Settings& settings, std::string_view key, std::string_view text,
                 const std::filesystem::path& folder = {});
 
+/// Sets a model's sizes from "NAME=VALUE" pairs, separated by commas. Throws InputError.
+void set_sizes(Settings& settings, std::string_view pairs);
+
 /// `base` with `changes` on top. A new `steps` or `epochs` replaces the other as well.
 Settings overlay(Settings base, const Settings& changes);
 

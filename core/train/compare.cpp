@@ -201,8 +201,8 @@ run::CheckEvent check(Trainer& trainer) {
     trainer.tiers().want(run::Tier::off);
     const graph::OperatorHook hook([&](const graph::OperatorCall& call) {
       const auto blocker = graph::blocker_of(call, trainer.device().where());
-      // The copies into a step and out of it lie outside every graph.
-      if (blocker &&
+      // Making a batch, and the copies into a step and out of it, lie outside every graph.
+      if (blocker && !blocker->phase.empty() &&
           !(call.op.operator_name().name == "aten::copy_" && call.arguments().back().toBool())) {
         add_blocker(event.blockers, *blocker);
         event.tier =

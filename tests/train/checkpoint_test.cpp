@@ -56,7 +56,8 @@ TEST_P(Checkpoint, TheBestHoldsTheAverageThatScoredBest) {
   ASSERT_LT(best.step, 24);
   const data::TensorFile file = data::read_safetensors(*run.folder / run::best_checkpoint_name);
   EXPECT_EQ(file.metadata.at("step"), std::to_string(best.step));
-  const Trained then = train({.script = {{best.step, run::Stop{}}}});
+  const Trained then =
+      train({.script = {{12, run::SetLearningRate{100}}, {best.step, run::Stop{}}}});
   EXPECT_TRUE(file.tensors.at("head.weight").equal(then.checkpoint.at("ema.head.weight")));
   EXPECT_FALSE(file.tensors.contains("optimizer.rows"));
 }

@@ -16,7 +16,7 @@ class Recording : public OnDevice {
 };
 
 TEST_P(Recording, EagerWorkHasItsModuleForwardAndBackward) {
-  const Trained run = train({{{"cuda_graph", "off"}, {"record", "3:5"}}});
+  const Trained run = train({{{"cuda_graph", "off"}, {"record", "3:5"}, {"eval_every", "4"}}});
   const trace::Summary summary = summary_of(run, 0);
   EXPECT_EQ(summary.host_only, !on_gpu());
   ASSERT_EQ(summary.steps.size(), 3);
@@ -27,6 +27,7 @@ TEST_P(Recording, EagerWorkHasItsModuleForwardAndBackward) {
     EXPECT_GT(row->forward, 0);
     EXPECT_GT(row->backward, 0);
   }
+  EXPECT_EQ(std::ranges::count(summary.modules, "validation", &trace::ModuleRow::path), 0);
   EXPECT_GT(summary.by_phase[static_cast<size_t>(trace::Phase::update)], 0);
 }
 

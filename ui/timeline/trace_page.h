@@ -2,48 +2,60 @@
 
 #include <QWidget>
 
-#include <cstdint>
 #include <filesystem>
-#include <memory>
+
+#include "common/latest_job.h"
+#include "timeline/trace_view.h"
+
+class QBoxLayout;
+class QLabel;
+class QLineEdit;
+class QProgressBar;
+class QStackedWidget;
 
 namespace reprise::ui {
 
-/// The Timeline tab: one trace, its timeline and the tables below it.
+class Canvas;
+class EmptyState;
+
+/// One trace: its timeline and the tables below it.
 class TracePage : public QWidget {
   Q_OBJECT
 
  public:
-  explicit TracePage(QWidget* parent = nullptr);
-  ~TracePage() override;
+  TracePage();
 
   /// Loads a trace, or a folder of ranks, in the background. Progress and errors show in the page.
   void open(const std::filesystem::path& file_or_folder);
-  void clear();
-  /// What the page tells the user to do while it has no trace.
-  void set_empty_hint(const QString& hint);
-  /// Zooms to the step with this number, at once or when the trace that is loading arrives.
-  void show_step(int64_t step);
-  /// Loads a second trace and shows what changed from it to the open one.
-  void diff_against(const std::filesystem::path& file_or_folder);
+  /// Shows no trace, and tells the user what to do.
+  void show_hint(const QString& title, const QString& hint);
 
-  bool has_trace() const;
+  /// Puts `tool` at the start of the row above the timeline. It stays when no trace shows.
+  void add_tool(QWidget* tool);
 
-  /// The widget that shows the lanes and takes the clicks.
-  QWidget* canvas() const;
-  /// Where in canvas() the widest visible kernel is drawn (without a GPU, the widest operator)
-  /// whose name or module contains `text`. Empty if there is none.
-  QRect kernel_rect(const QString& text = {}) const;
-  /// The full name and the module of the selected slice. Empty if there is none.
-  QString selected_name() const;
-  QString selected_module() const;
-
- signals:
-  void loaded();
-  void failed(const QString& message);
+  TraceView& view() { return view_; }
+  Canvas& canvas() { return *canvas_; }
 
  private:
-  struct Parts;
-  std::unique_ptr<Parts> parts_;
+  QWidget* make_tool_row();
+  void show_trace(std::shared_ptr<const LoadedTrace> loaded);
+  void search();
+  void go_to_match(int direction);
+
+  TraceView view_;
+  QBoxLayout* top_row_;
+  QWidget* tools_ = nullptr;
+  QStackedWidget* stack_;
+  EmptyState* empty_;
+  QProgressBar* progress_;
+  QLabel* notes_;
+  Canvas* canvas_;
+  QLineEdit* search_;
+  QLabel* match_count_;
+  std::vector<trace::SliceId> matches_;
+  size_t match_ = 0;
+  std::shared_ptr<std::atomic<double>> share_read_;
+  LatestJob loading_, searching_;
 };
 
 }  // namespace reprise::ui

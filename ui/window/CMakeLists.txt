@@ -1,0 +1,13 @@
+reprise_layer(window
+  SOURCES banner.cpp compare_page.cpp curves.cpp graph_switch.cpp main_window.cpp manual.cpp
+          new_run_page.cpp open_run.cpp resources.cpp run_form.cpp run_list.cpp run_page.cpp
+          run_plot.cpp run_status.cpp timeline_page.cpp training_page.cpp
+  PUBLIC reprise_run reprise_timeline
+  PRIVATE QCustomPlotQt6::QCustomPlotQt6 Qt6::PrintSupport)
+
+# GPU servers often have no fonts at all.
+find_file(REPRISE_FONT DejaVuSans.ttf REQUIRED PATHS /usr/share/fonts
+  PATH_SUFFIXES truetype/dejavu dejavu dejavu-sans-fonts TTF)
+file(CONFIGURE OUTPUT font.qrc
+  CONTENT "<RCC><qresource><file alias=\"DejaVuSans.ttf\">${REPRISE_FONT}</file></qresource></RCC>")
+target_sources(reprise_window PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/font.qrc)

@@ -1,0 +1,48 @@
+#include <QApplication>
+#include <QCommandLineParser>
+#include <QDir>
+#include <QTimer>
+
+#include <csignal>
+
+#include "common/text.h"
+#include "window/main_window.h"
+#include "window/resources.h"
+
+namespace {
+
+volatile std::sig_atomic_t asked_to_end = 0;
+
+/// Where the command line puts them too, unless nothing can be written here.
+std::filesystem::path runs_folder() {
+  const bool can_write = QFileInfo(".").isWritable() && !QDir::current().isRoot();
+  return (can_write ? QDir::current() : QDir::home()).filesystemAbsolutePath() / "runs";
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const QApplication application(argc, argv);
+  reprise::ui::set_up_application();
+  QApplication::setApplicationVersion(REPRISE_VERSION);
+  QCommandLineParser parser;
+  parser.addHelpOption();
+  parser.addVersionOption();
+  parser.addPositionalArgument("path", "A run folder, a trace or a config to open.", "[path]");
+  parser.process(application);
+
+  reprise::ui::MainWindow window(reprise::run::installed_engine(), runs_folder());
+  if (!parser.positionalArguments().isEmpty())
+    window.open(reprise::ui::to_path(parser.positionalArguments().front()));
+  window.show();
+
+  // Ctrl-C and a logout save the run, as closing the window does.
+  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { asked_to_end = 1; });
+  QTimer watch;
+  QObject::connect(&watch, &QTimer::timeout, &window, [&] {
+    if (asked_to_end != 0) window.stop_and_close();
+    asked_to_end = 0;
+  });
+  watch.start(200);
+  return QApplication::exec();
+}

@@ -1,0 +1,287 @@
+#include "window/main_window.h"
+
+#include <QApplication>
+#include <QBoxLayout>
+#include <QCloseEvent>
+#include <QFileDialog>
+#include <QInputDialog>
+#include <QLabel>
+#include <QMenuBar>
+#include <QMessageBox>
+#include <QMimeData>
+#include <QProcess>
+#include <QPushButton>
+#include <QSplitter>
+#include <QStackedWidget>
+#include <QTimer>
+
+#include <set>
+
+#include "base/text.h"
+#include "common/text.h"
+#include "run/config_file.h"
+#include "run/session.h"
+#include "timeline/trace_page.h"
+#include "window/manual.h"
+#include "window/new_run_page.h"
+#include "window/run_list.h"
+#include "window/run_page.h"
+
+namespace reprise::ui {
+namespace fs = std::filesystem;
+
+MainWindow::MainWindow(std::shared_ptr<run::Engine> engine, fs::path runs_folder)
+    : engine_(std::move(engine)),
+      runs_folder_(std::move(runs_folder)),
+      list_(new RunList(runs_folder_)),
+      pages_(new QStackedWidget),
+      new_run_(new NewRunPage(engine_)),
+      run_page_(new RunPage),
+      trace_page_(new TracePage) {
+  trace_page_->setObjectName("trace");
+  trace_page_->setContentsMargins(8, 8, 8, 8);
+  for (QWidget* page : std::initializer_list<QWidget*>{new_run_, run_page_, trace_page_})
+    pages_->addWidget(page);
+  auto* splitter = new QSplitter;
+  splitter->addWidget(make_sidebar());
+  splitter->addWidget(pages_);
+  splitter->setStretchFactor(1, 1);
+  splitter->setSizes({185, 1095});
+  setCentralWidget(splitter);
+  make_menus();
+  setAcceptDrops(true);
+  resize(1280, 800);
+
+  connect(list_, &RunList::chosen, this, &MainWindow::show_run);
+  connect(list_, &RunList::ticks_changed, this, &MainWindow::update_overlays);
+  connect(new_run_, &NewRunPage::start_wanted, this,
+          [this](const run::Settings& settings) { start(run::Task::train, settings); });
+  connect(new_run_, &NewRunPage::sample_wanted, this, [this] { open(sample_run_folder()); });
+  connect(run_page_, &RunPage::resume_wanted, this, &MainWindow::resume);
+  connect(run_page_, &RunPage::clone_wanted, this, &MainWindow::clone);
+  connect(run_page_, &RunPage::restart_wanted, this, &MainWindow::restart);
+  auto* timer = new QTimer(this);
+  connect(timer, &QTimer::timeout, this, &MainWindow::poll);
+  timer->start(66);
+  show_form();
+}
+
+QWidget* MainWindow::make_sidebar() {
+  auto* sidebar = new QWidget;
+  auto* column = new QVBoxLayout(sidebar);
+  column->setContentsMargins(9, 9, 0, 9);
+  auto* new_run = new QPushButton("New run");
+  new_run->setObjectName("newRun");
+  connect(new_run, &QPushButton::clicked, this, &MainWindow::show_form);
+  auto* open_trace = new QPushButton("Open trace…");
+  connect(open_trace, &QPushButton::clicked, this, &MainWindow::choose_trace);
+  column->addWidget(new_run);
+  column->addWidget(open_trace);
+  column->addSpacing(6);
+  column->addWidget(plain_label("Runs"));
+  column->addWidget(list_, 1);
+  return sidebar;
+}
+
+void MainWindow::make_menus() {
+  QMenu* file = menuBar()->addMenu("&File");
+  file->addAction("&New run", QKeySequence::New, this, &MainWindow::show_form);
+  file->addAction("&Open trace or config…", QKeySequence::Open, this, &MainWindow::choose_trace);
+  file->addAction("Open run or trace &folder…", this, [this] {
+    const QString folder =
+        QFileDialog::getExistingDirectory(this, "Open a run, or a folder of traces");
+    if (!folder.isEmpty()) open(to_path(folder));
+  });
+  file->addSeparator();
+  file->addAction("&Quit", Qt::CTRL | Qt::Key_Q, this, &QWidget::close);
+
+  QMenu* run = menuBar()->addMenu("&Run");
+  run->addAction("&Save a checkpoint", QKeySequence::Save, this, [this] {
+    if (live_) live_->link->send(run::Save{});
+  });
+  QAction* network =
+      run->addAction("Capture the &network only", run_page_, &RunPage::set_network_only);
+  network->setCheckable(true);
+  connect(run, &QMenu::aboutToShow, this,
+          [=, this] { network->setChecked(run_page_->is_network_only()); });
+
+  QMenu* help = menuBar()->addMenu("&Help");
+  help->addAction("&Manual", QKeySequence::HelpContents, this, [this] { show_manual(this); });
+  help->addAction("&About", this, [this] {
+    QMessageBox::about(this, "About Reprise",
+                       "Reprise " + QApplication::applicationVersion() +
+                           "\n\nIts source is under the MIT licence. This program links "
+                           "QCustomPlot, and so is under the GPL, version 3.");
+  });
+}
+
+void MainWindow::show_page(QWidget* page, const std::string& title) {
+  if (page != run_page_) list_->clearSelection();
+  pages_->setCurrentWidget(page);
+  // Qt reads [*] in a title as a placeholder, and two of them as the text itself.
+  setWindowTitle(to_qt(title).replace("[*]", "[*][*]") + " – Reprise");
+}
+
+void MainWindow::show_form() { show_page(new_run_, "New run"); }
+
+void MainWindow::choose_trace() {
+  const QString file =
+      QFileDialog::getOpenFileName(this, "Open a trace or a config", {},
+                                   "Traces and configs (*.json *.gz *.yaml *.yml);;All files (*)");
+  if (!file.isEmpty()) open(to_path(file));
+}
+
+void MainWindow::complain(const std::exception& error) {
+  auto* box = new QMessageBox(QMessageBox::Warning, "Reprise", error.what(), QMessageBox::Ok, this);
+  box->setTextFormat(Qt::PlainText);
+  box->setAttribute(Qt::WA_DeleteOnClose);
+  box->open();
+}
+
+void MainWindow::open(const fs::path& path) {
+  const fs::path whole = to_path(QFileInfo(to_qt(path.string())).absoluteFilePath());
+  const std::string extension = lowercase(whole.extension().string());
+  if (whole.filename().empty() && whole.has_relative_path()) return open(whole.parent_path());
+  if (run::holds_run(whole)) {
+    list_->remember(whole);
+    show_run(whole);
+  } else if (extension == ".yaml" || extension == ".yml") {
+    show_form();
+    try {
+      new_run_->fill(run::read_config(whole));
+    } catch (const InputError& error) {
+      new_run_->show_problem(error.what());
+    }
+  } else {
+    show_page(trace_page_, whole.filename());
+    trace_page_->open(whole);
+  }
+}
+
+std::shared_ptr<OpenRun> MainWindow::run_in(const fs::path& folder) {
+  for (const auto& known : {live_, run_page_->run()}) {
+    if (known && known->folder == folder) return known;
+  }
+  auto opened = std::make_shared<OpenRun>(
+      OpenRun{folder, run::open_run(folder), {}, folder == sample_run_folder()});
+  opened->read_on();
+  return opened;
+}
+
+void MainWindow::show_run(const fs::path& folder) {
+  try {
+    run_page_->show_run(run_in(folder));
+    show_page(run_page_, folder.filename());
+  } catch (const InputError& error) {
+    complain(error);
+  }
+}
+
+void MainWindow::update_overlays() {
+  overlays_.clear();
+  try {
+    for (const fs::path& folder : list_->ticked()) overlays_.push_back(run_in(folder));
+  } catch (const InputError& error) {
+    complain(error);
+  }
+  run_page_->set_overlays({overlays_.begin(), overlays_.end()});
+}
+
+void MainWindow::start(run::Task task, run::Settings settings) {
+  if (live_) throw Error("{} is still training; stop it first", live_->folder.filename().string());
+  const fs::path resumed = task == run::Task::resume ? settings["out"] : "";
+  if (settings["out"].empty()) {
+    settings["out"] = run::next_run_folder(runs_folder_, lowercase(settings["model"]));
+  }
+  live_ = std::make_shared<OpenRun>(
+      OpenRun{resumed, std::make_unique<run::Session>(engine_, task, settings)});
+  run_page_->show_run(live_);
+  show_page(run_page_, fs::path(settings["out"]).filename());
+}
+
+void MainWindow::resume() {
+  const OpenRun& shown = *run_page_->run();
+  run::Settings settings = {{"out", shown.folder}};
+  const int64_t done = shown.history.step();
+  if (shown.history.start && done >= shown.history.start->steps) {
+    bool accepted = false;
+    const double steps = QInputDialog::getDouble(
+        this, "Resume", "This run has finished. Train on until step:", 2.0 * done, done + 1.0, 1e12,
+        0, &accepted);
+    if (!accepted) return;
+    settings["steps"] = std::to_string(std::llround(steps));
+  }
+  try {
+    start(run::Task::resume, settings);
+  } catch (const Error& error) {
+    complain(error);
+  }
+}
+
+void MainWindow::clone() { open(run_page_->run()->folder / run::config_name); }
+
+void MainWindow::restart() {
+  const QString folder = to_qt(run_page_->run()->folder.string());
+  if (close()) QProcess::startDetached(QApplication::applicationFilePath(), {folder});
+}
+
+void MainWindow::poll() {
+  // Asked before reading, so that the last event is not missed.
+  const bool has_ended = live_ && !live_->live();
+  const std::shared_ptr<OpenRun> shown = run_page_->run();
+  const bool was_unnamed = live_ && live_->folder.empty();
+  bool changed = false;
+  std::set<std::shared_ptr<OpenRun>> runs(overlays_.begin(), overlays_.end());
+  runs.insert({live_, shown});
+  for (const auto& run : runs) changed = (run && run->read_on()) || changed;
+  if (was_unnamed && !live_->folder.empty()) list_->remember(live_->folder);
+  if (has_ended && !live_->has_more) end_live_run();
+  list_->set_live(live_ ? live_->folder : fs::path());
+  if (changed || has_ended) run_page_->refresh();
+}
+
+void MainWindow::end_live_run() {
+  const std::shared_ptr<OpenRun> ended = std::exchange(live_, nullptr);
+  const run::EndEvent& end = *ended->history.end;
+  if (is_closing_ && end.outcome != run::Outcome::failed) close();
+  is_closing_ = false;
+  if (ended->history.start) return;
+  if (ended->folder.empty()) {
+    show_form();
+    new_run_->show_problem(to_qt(end.reason));
+  } else {
+    // A resume that is refused leaves the run as it was.
+    show_run(std::exchange(ended->folder, {}));
+    complain(Error("{}", end.reason));
+  }
+}
+
+void MainWindow::closeEvent(QCloseEvent* event) {
+  event->setAccepted(!live_);
+  if (!live_ || is_closing_) return;
+  auto* question =
+      new QMessageBox(QMessageBox::Question, "Reprise", "A run is training. Stop it and quit?",
+                      QMessageBox::Cancel, this);
+  question->setInformativeText("It is saved, and you can resume it later.");
+  question->setAttribute(Qt::WA_DeleteOnClose);
+  QPushButton* stop = question->addButton("Stop and quit", QMessageBox::AcceptRole);
+  stop->setObjectName("stopAndQuit");
+  connect(stop, &QPushButton::clicked, this, &MainWindow::stop_and_close);
+  question->open();
+}
+
+void MainWindow::stop_and_close() {
+  if (!live_) return QTimer::singleShot(0, this, &QWidget::close);
+  is_closing_ = true;
+  live_->link->send(run::Stop{});
+}
+
+void MainWindow::dragEnterEvent(QDragEnterEvent* event) {
+  if (event->mimeData()->urls().value(0).isLocalFile()) event->acceptProposedAction();
+}
+
+void MainWindow::dropEvent(QDropEvent* event) {
+  open(to_path(event->mimeData()->urls().value(0).toLocalFile()));
+}
+
+}  // namespace reprise::ui

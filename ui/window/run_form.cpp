@@ -1,0 +1,152 @@
+#include "window/run_form.h"
+
+#include <QComboBox>
+#include <QFileDialog>
+#include <QFormLayout>
+#include <QLabel>
+#include <QLineEdit>
+#include <QPushButton>
+#include <QToolButton>
+
+#include "common/text.h"
+
+namespace reprise::ui {
+namespace {
+
+QString sizes_in(const run::Settings& settings, const QString& separator) {
+  QStringList sizes;
+  for (const auto& [key, value] : settings) {
+    if (key.starts_with(run::architecture_prefix))
+      sizes << to_qt(key.substr(run::architecture_prefix.size()) + "=" + value);
+  }
+  return sizes.join(separator);
+}
+
+QFormLayout* add_section(QVBoxLayout& column, const QString& title) {
+  auto* body = new QWidget;
+  auto* form = new QFormLayout(body);
+  form->setContentsMargins(0, 0, 0, 4);
+  if (column.count() > 0) {
+    auto* header = new QToolButton;
+    header->setText(title);
+    header->setCheckable(true);
+    header->setAutoRaise(true);
+    header->setToolButtonStyle(Qt::ToolButtonTextBesideIcon);
+    header->setArrowType(Qt::RightArrow);
+    QObject::connect(header, &QToolButton::toggled, body, [=](bool open) {
+      header->setArrowType(open ? Qt::DownArrow : Qt::RightArrow);
+      body->setVisible(open);
+    });
+    column.addWidget(header);
+    body->hide();
+  }
+  column.addWidget(body);
+  return form;
+}
+
+void add_labelled(QFormLayout& form, const QString& text, QLayout* field) {
+  QLabel* label = plain_label(text);
+  label->setFixedWidth(label->fontMetrics().horizontalAdvance("Most captured shapes  "));
+  form.addRow(label, field);
+}
+
+}  // namespace
+
+RunForm::RunForm(std::shared_ptr<run::Engine> engine)
+    : engine_(std::move(engine)), sizes_(new QLineEdit) {
+  auto* column = new QVBoxLayout(this);
+  column->setContentsMargins(0, 0, 0, 0);
+  column->setSpacing(2);
+  QFormLayout* form = nullptr;
+  std::string_view section;
+  for (const run::Option& option : run::options()) {
+    if (std::exchange(section, option.section) != option.section)
+      form = add_section(*column, to_qt(section));
+    add_row(*form, option);
+  }
+  sizes_->setObjectName("field architecture");
+  auto* row = new QHBoxLayout;
+  row->addWidget(sizes_);
+  add_labelled(*add_section(*column, "Architecture"), "Sizes", row);
+  fields_["data"]->setPlaceholderText("a text file, a file of tokens, or builtin:stories");
+  fields_["out"]->setPlaceholderText("a new folder under runs");
+  connect(models_, &QComboBox::currentTextChanged, this, &RunForm::load_defaults);
+}
+
+void RunForm::add_row(QFormLayout& form, const run::Option& option) {
+  std::vector<std::string> choices = option.choices;
+  if (std::holds_alternative<bool run::RunConfig::*>(option.field)) choices = {"false", "true"};
+  auto* row = new QHBoxLayout;
+  QLineEdit* field = nullptr;
+  if (choices.empty() && option.key != "model") {
+    row->addWidget(field = new QLineEdit);
+  } else {
+    auto* box = new QComboBox;
+    box->setEditable(true);
+    box->setInsertPolicy(QComboBox::NoInsert);
+    for (const std::string& choice : choices) box->addItem(to_qt(choice));
+    box->setCurrentIndex(-1);
+    if (option.key == "model") models_ = box;
+    field = box->lineEdit();
+    row->addWidget(box, 1);
+  }
+  field->setObjectName("field " + to_qt(option.key));
+  field->setToolTip(plain_tooltip(to_qt(option.help)));
+  fields_[std::string(option.key)] = field;
+  if (option.path != run::Option::Path::none) {
+    auto* browse = new QPushButton("Browse…");
+    connect(browse, &QPushButton::clicked, this, [this, field, &option] {
+      const QString path = option.path == run::Option::Path::file
+                               ? QFileDialog::getOpenFileName(this, to_qt(option.label))
+                               : QFileDialog::getExistingDirectory(this, to_qt(option.label));
+      if (!path.isEmpty()) field->setText(path);
+    });
+    row->addWidget(browse);
+  }
+  add_labelled(form, to_qt(option.label), row);
+}
+
+void RunForm::load_models() {
+  if (models_->count() > 0 || listing_.running()) return;
+  listing_.start([engine = engine_](const std::stop_token&) { return engine->models(); },
+                 [this](const std::vector<run::ModelInfo>& models) {
+                   const QString typed = models_->currentText();
+                   for (const run::ModelInfo& model : models) models_->addItem(to_qt(model.name));
+                   models_->setCurrentText(typed.isEmpty() ? models_->itemText(0) : typed);
+                 },
+                 [this](const QString& message) { emit engine_failed(message); });
+}
+
+void RunForm::load_defaults() {
+  if (models_->findText(models_->currentText()) < 0) return;
+  asking_defaults_.start(
+      [engine = engine_, model = models_->currentText().toStdString()](const std::stop_token&) {
+        return run::to_settings(run::make_config(engine->model_defaults(model), {}));
+      },
+      [this](const run::Settings& defaults) {
+        for (const auto& [key, field] : fields_) {
+          if (!defaults.at(key).empty()) field->setPlaceholderText(to_qt(defaults.at(key)));
+        }
+        sizes_->setPlaceholderText("such as hidden_size=512, num_hidden_layers=8");
+        sizes_->setToolTip(plain_tooltip(sizes_in(defaults, "\n")));
+      });
+}
+
+run::Settings RunForm::settings() const {
+  run::Settings settings;
+  for (const auto& [key, field] : fields_) {
+    if (!field->text().trimmed().isEmpty()) run::set(settings, key, field->text().toStdString());
+  }
+  run::set_sizes(settings, sizes_->text().toStdString());
+  return settings;
+}
+
+void RunForm::set_settings(const run::Settings& settings) {
+  for (const auto& [key, field] : fields_) {
+    if (settings.contains(key) || key != "model")
+      field->setText(settings.contains(key) ? to_qt(settings.at(key)) : "");
+  }
+  sizes_->setText(sizes_in(settings, ", "));
+}
+
+}  // namespace reprise::ui

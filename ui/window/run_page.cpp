@@ -1,0 +1,207 @@
+#include "window/run_page.h"
+
+#include <QBoxLayout>
+#include <QLabel>
+#include <QPushButton>
+#include <QTabWidget>
+
+#include "common/colors.h"
+#include "common/text.h"
+#include "window/banner.h"
+#include "window/compare_page.h"
+#include "window/graph_switch.h"
+#include "window/run_plot.h"
+#include "window/run_status.h"
+#include "window/timeline_page.h"
+#include "window/training_page.h"
+
+namespace reprise::ui {
+
+RunPage::RunPage()
+    : switch_(new GraphSwitch),
+      light_(plain_label("●")),
+      status_(plain_label()),
+      explanation_(new Banner("explanation")),
+      notice_(new Banner("notice")),
+      tabs_(new QTabWidget),
+      training_(new TrainingPage),
+      timeline_(new TimelinePage),
+      compare_(new ComparePage),
+      check_(new CheckPage) {
+  tabs_->setObjectName("tabs");
+  tabs_->addTab(training_, "Training");
+  tabs_->addTab(timeline_, "Timeline");
+  tabs_->addTab(compare_, "Compare");
+  tabs_->addTab(check_, "Check");
+  auto* column = new QVBoxLayout(this);
+  column->addLayout(make_controls());
+  column->addWidget(explanation_);
+  column->addWidget(notice_);
+  column->addWidget(tabs_, 1);
+  connect(training_, &TrainingPage::command, this, &RunPage::send);
+  connect(&training_->plot(), &RunPlot::recording_clicked, this, [this](size_t index) {
+    timeline_->open_recording(index);
+    tabs_->setCurrentWidget(timeline_);
+  });
+}
+
+QLayout* RunPage::make_controls() {
+  auto* row = new QHBoxLayout;
+  const auto add_button = [&](const QString& text, const char* tip,
+                              const std::function<void()>& clicked) {
+    auto* button = new QPushButton(text);
+    button->setObjectName(text.toLower());
+    button->setToolTip(tip);
+    connect(button, &QPushButton::clicked, this, clicked);
+    row->addWidget(button);
+    return button;
+  };
+  start_ =
+      add_button("Resume", "Continues from the last checkpoint", [this] { emit resume_wanted(); });
+  clone_ = add_button("Clone", "Sets up a new run with this run's settings",
+                      [this] { emit clone_wanted(); });
+  pause_ = add_button("Pause", "", [this] {
+    send(run_->history.control.paused ? run::Command(run::Resume{}) : run::Pause{});
+  });
+  stop_ = add_button("Stop", "Saves a checkpoint and ends the run", [this] {
+    is_stopping_ = true;
+    send(run::Stop{});
+  });
+  row->addSpacing(18);
+  switch_->setObjectName("graphSwitch");
+  connect(switch_, &QAbstractButton::clicked, this, &RunPage::send_switch);
+  row->addWidget(switch_);
+  row->addSpacing(18);
+  const auto add_request = [&](size_t index, const char* text, const char* tip, QWidget* tab,
+                               const run::Command& command) {
+    requests_[index].tab = tab;
+    requests_[index].button = add_button(text, tip, [this, index, command] {
+      requests_[index].answers_before = answer_count(requests_[index]);
+      send(command);
+    });
+  };
+  add_request(0, "Record", "Records the kernels of the next three steps", timeline_, run::Record{});
+  add_request(1, "Compare", "Runs the same steps eagerly and replayed, then goes on unchanged",
+              compare_, run::Compare{});
+  add_request(2, "Check", "Lists what would block capture", check_, run::Check{});
+  row->addSpacing(18);
+  status_->setObjectName("status");
+  status_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
+  row->addWidget(light_);
+  row->addWidget(status_, 1);
+  return row;
+}
+
+void RunPage::send(const run::Command& command) {
+  run_->link->send(command);
+  refresh();
+}
+
+void RunPage::send_switch() {
+  send(run::SetGraphMode{switch_->isChecked() ? tier_when_on_ : run::Tier::off});
+}
+
+void RunPage::set_network_only(bool network_only) {
+  tier_when_on_ = network_only ? run::Tier::network : run::Tier::step;
+  if (run_ && switch_->isChecked()) send_switch();
+}
+
+void RunPage::show_run(std::shared_ptr<OpenRun> run) {
+  if (run == run_) return;
+  run_ = std::move(run);
+  for (Request& request : requests_) request.answers_before.reset();
+  graph_changes_seen_ = notices_seen_ = 0;
+  is_stopping_ = false;
+  notice_->tell({});
+  tabs_->setCurrentWidget(training_);
+  training_->plot().show_runs(run_, overlays_);
+  refresh();
+}
+
+void RunPage::set_overlays(std::vector<std::shared_ptr<const OpenRun>> overlays) {
+  overlays_ = std::move(overlays);
+  if (run_) training_->plot().show_runs(run_, overlays_);
+}
+
+void RunPage::refresh() {
+  if (!run_) return;
+  training_->refresh(*run_);
+  training_->plot().refresh();
+  timeline_->refresh(run_);
+  compare_->refresh(run_);
+  check_->refresh(*run_);
+  show_answers();
+  refresh_controls();
+  refresh_status();
+}
+
+size_t RunPage::answer_count(const Request& request) const {
+  const run::History& history = run_->history;
+  if (request.tab == timeline_) return history.recordings.size();
+  return request.tab == compare_ ? history.comparisons.size() : history.checks.size();
+}
+
+void RunPage::show_answers() {
+  const std::vector<run::NoticeEvent>& notices = run_->history.notices;
+  const bool has_notice = std::exchange(notices_seen_, notices.size()) < notices.size();
+  if (has_notice) {
+    notice_->tell(QString("Step %1: ").arg(notices.back().step) + to_qt(notices.back().message),
+                  Colors(palette()).capture, "Dismiss", [this] { notice_->tell({}); });
+  }
+  for (Request& request : requests_) {
+    if (!request.answers_before) continue;
+    const bool is_answered = answer_count(request) > *request.answers_before;
+    if (is_answered && request.tab == timeline_)
+      timeline_->open_recording(answer_count(request) - 1);
+    if (is_answered) tabs_->setCurrentWidget(request.tab);
+    if (is_answered || has_notice || !run_->live()) request.answers_before.reset();
+  }
+}
+
+void RunPage::refresh_controls() {
+  const run::History& history = run_->history;
+  const bool live = run_->live();
+  start_->setVisible(!live);
+  start_->setEnabled(!run_->is_sample && !run_->has_more);
+  clone_->setVisible(!live);
+  pause_->setVisible(live);
+  pause_->setText(history.control.paused ? "Go on" : "Pause");
+  stop_->setVisible(live);
+  switch_->setEnabled(live);
+  for (const Request& request : requests_)
+    request.button->setEnabled(live && !request.answers_before);
+  // Between a click and its answer the switch stays where the user put it.
+  if (std::exchange(graph_changes_seen_, history.graph_changes.size()) !=
+          history.graph_changes.size() &&
+      !history.graph_changes.empty()) {
+    const run::Tier wanted = history.graph_changes.back().wanted;
+    switch_->setChecked(wanted != run::Tier::off);
+    if (wanted != run::Tier::off) tier_when_on_ = wanted;
+  }
+}
+
+void RunPage::refresh_status() {
+  const Colors colors(palette());
+  const RunStatus status = status_of(*run_);
+  const QColor color = std::array{colors.eager, colors.capture, colors.replay,
+                                  colors.warning}[static_cast<size_t>(status.tone)];
+  QString text = to_qt(status.brief);
+  if (requests_[0].answers_before)
+    text += run_->history.control.paused ? " · records when you go on" : " · recording";
+  if (requests_[1].answers_before) text = "Comparing";
+  if (requests_[2].answers_before) text = "Checking";
+  if (is_stopping_ && run_->live()) text = "Saving";
+  status_->setText(text);
+  QPalette lit = light_->palette();
+  lit.setColor(QPalette::WindowText, color);
+  light_->setPalette(lit);
+
+  const char* button =
+      std::array{"", "Retry", "Restart Reprise"}[static_cast<size_t>(status.remedy)];
+  explanation_->tell(to_qt(status.explanation), color, button, [this, remedy = status.remedy] {
+    if (remedy == RunStatus::Remedy::retry) return send(run::RetryCapture{});
+    emit restart_wanted();
+  });
+}
+
+}  // namespace reprise::ui

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <QWidget>
+
+#include "window/open_run.h"
+
+class QAbstractButton;
+class QLabel;
+class QPushButton;
+class QTabWidget;
+
+namespace reprise::ui {
+
+class Banner;
+class CheckPage;
+class ComparePage;
+class TimelinePage;
+class TrainingPage;
+
+/// One run: its controls, its status and its tabs.
+class RunPage : public QWidget {
+  Q_OBJECT
+
+ public:
+  RunPage();
+
+  const std::shared_ptr<OpenRun>& run() const { return run_; }
+  void show_run(std::shared_ptr<OpenRun> run);
+  void set_overlays(std::vector<std::shared_ptr<const OpenRun>> overlays);
+  void refresh();
+  /// What the switch captures when it is on.
+  void set_network_only(bool network_only);
+  bool is_network_only() const { return tier_when_on_ == run::Tier::network; }
+
+ signals:
+  void resume_wanted();
+  void clone_wanted();
+  void restart_wanted();
+
+ private:
+  /// A button whose answer takes a while, and the tab that shows it.
+  struct Request {
+    QPushButton* button = nullptr;
+    QWidget* tab = nullptr;
+    std::optional<size_t> answers_before;
+  };
+
+  QLayout* make_controls();
+  void send(const run::Command& command);
+  void send_switch();
+  void refresh_controls();
+  void refresh_status();
+  void show_answers();
+  size_t answer_count(const Request& request) const;
+
+  std::shared_ptr<OpenRun> run_;
+  std::vector<std::shared_ptr<const OpenRun>> overlays_;
+  QPushButton *start_ = nullptr, *pause_ = nullptr, *stop_ = nullptr, *clone_ = nullptr;
+  QAbstractButton* switch_;
+  QLabel *light_, *status_;
+  Banner *explanation_, *notice_;
+  QTabWidget* tabs_;
+  TrainingPage* training_;
+  TimelinePage* timeline_;
+  ComparePage* compare_;
+  CheckPage* check_;
+  std::array<Request, 3> requests_;
+  run::Tier tier_when_on_ = run::Tier::step;
+  size_t graph_changes_seen_ = 0;
+  size_t notices_seen_ = 0;
+  bool is_stopping_ = false;
+};
+
+}  // namespace reprise::ui

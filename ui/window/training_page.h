@@ -1,0 +1,51 @@
+#pragma once
+
+#include <QWidget>
+
+#include "window/open_run.h"
+
+class QComboBox;
+class QLabel;
+class QLineEdit;
+class QPlainTextEdit;
+class QProgressBar;
+class QTreeWidget;
+
+namespace reprise::ui {
+
+class RunPlot;
+
+/// A run's figures, curves, captured shapes and sample, and what can be changed mid-run.
+class TrainingPage : public QWidget {
+  Q_OBJECT
+
+ public:
+  TrainingPage();
+
+  RunPlot& plot() { return *plot_; }
+  void refresh(const OpenRun& run);
+
+ signals:
+  void command(const run::Command& command);
+
+ private:
+  QLayout* make_figure_row();
+  void show_figures(const OpenRun& run);
+  void show_controls(const OpenRun& run);
+  void show_shapes(const run::ShapesEvent& event);
+  void send_learning_rate();
+
+  QLabel* description_;
+  std::vector<QLabel*> figures_;
+  QLabel* rate_caption_ = nullptr;
+  QLineEdit* lr_;
+  QComboBox* freeze_;
+  QProgressBar* progress_;
+  RunPlot* plot_;
+  QTreeWidget* shapes_;
+  QLabel* sample_caption_;
+  QPlainTextEdit* sample_;
+  std::vector<std::string> modules_;
+};
+
+}  // namespace reprise::ui
