@@ -5,18 +5,21 @@ include(GoogleTest)
 # Tests spend their time in the code under test, so they are built for a quick build.
 add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
 
-# reprise_test(<name> SOURCES <file>... LIBRARIES <target>... [PROPERTIES <name> <value>...])
+# reprise_test(<name> SOURCES <file>... LIBRARIES <target>...)
+#
+# Tests lie beside the programs, so that they find the engine and the resources as those do.
 function(reprise_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;LIBRARIES;PROPERTIES")
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;LIBRARIES")
   add_executable(${name} ${test_SOURCES})
-  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
   target_link_libraries(${name} PRIVATE ${test_LIBRARIES} reprise_support GTest::gtest_main)
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-                       PROPERTIES TIMEOUT 900 ${test_PROPERTIES})
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+                       PROPERTIES TIMEOUT 900)
 endfunction()
 
 add_subdirectory(support)
-add_subdirectory(trace)
+reprise_test(run_test SOURCES run/config_test.cpp run/session_test.cpp)
+reprise_test(trace_test SOURCES trace/reader_test.cpp trace/writer_test.cpp LIBRARIES reprise_trace)
+
 if(REPRISE_ENGINE)
   add_subdirectory(support/engine)
   reprise_test(engine_test
@@ -28,8 +31,15 @@ if(REPRISE_ENGINE)
   if(REPRISE_CUDA)
     target_sources(engine_test PRIVATE gpu/gpu_test.cpp)
   endif()
+  reprise_test(cli_test SOURCES cli/cli_test.cpp LIBRARIES nlohmann_json::nlohmann_json)
 endif()
+
 if(REPRISE_UI)
-  add_subdirectory(ui/timeline)
-  add_subdirectory(ui/window)
+  reprise_test(ui_test SOURCES ui/main.cpp ui/timeline_test.cpp ui/window_test.cpp
+    LIBRARIES reprise_window Qt6::Test)
+  if(REPRISE_ENGINE)
+    target_sources(ui_test PRIVATE ui/flow_test.cpp)
+    add_library(flow_driver MODULE ui/flow_driver.cpp)
+    target_link_libraries(flow_driver PRIVATE Qt6::Widgets Qt6::Test)
+  endif()
 endif()

@@ -11,7 +11,7 @@ namespace reprise::data {
 std::string generate_stories() {
   using Words = std::vector<std::string_view>;
   const Words animals = {"fox", "heron", "badger", "otter", "wren", "hare", "toad", "owl", "mole"};
-  const Words moods = {"patient", "clever", "sleepy", "proud", "gentle", "hungry", "young", "old"};
+  const Words moods = {"patient", "clever", "sleepy", "proud", "gentle", "hungry", "young", "shy"};
   const Words places = {"mill", "river", "orchard", "bridge", "harbour", "meadow", "tower", "well"};
   const Words things = {"lantern", "key", "map", "bell", "basket", "feather", "coin", "ladder"};
   const Words times = {"One morning", "At dusk", "In winter", "After the rain", "Long ago"};

@@ -175,7 +175,7 @@ Lane Assembler::describe_lane(const File& file, ThreadKey thread, Role role) con
     }
   }
   const auto called = [](const char* kind, const std::string& id) {
-    return natural_order(id).first == id.size() ? kind + id : id;
+    return natural_order(id).first == id.size() ? std::string(trimmed(kind + id)) : id;
   };
   if (lane.name.empty()) lane.name = called(lane.gpu ? "stream " : "thread ", lane.tid);
   if (lane.process.empty()) lane.process = called(lane.gpu ? "GPU " : "process ", lane.pid);

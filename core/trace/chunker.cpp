@@ -106,6 +106,7 @@ void Chunker::cut_trailer(std::string& events) {
     if (const ArrayEnd mended_end = find_array_end(mended); mended_end.closer) {
       events = mended;
       end = mended_end;
+      mended_last_event_ = true;
     }
   }
   if (end.closer) trailer_ = events.substr(*end.closer);

@@ -21,6 +21,7 @@ class Chunker {
   /// What follows is known after the last piece.
   Source source() const;
   bool lost_last_event() const { return lost_last_event_; }
+  bool mended_last_event() const { return mended_last_event_; }
 
  private:
   bool read_more(std::string& text, std::string_view what_grows);
@@ -35,6 +36,7 @@ class Chunker {
   std::string trailer_;
   bool finished_ = false;
   bool lost_last_event_ = false;
+  bool mended_last_event_ = false;
 };
 
 }  // namespace reprise::trace

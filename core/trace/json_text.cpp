@@ -5,6 +5,8 @@
 
 #include <charconv>
 
+#include "base/error.h"
+
 namespace reprise::trace {
 namespace {
 
@@ -124,12 +126,14 @@ size_t next_event_start(std::string_view events, size_t from) {
 }
 
 ArrayEnd find_array_end(std::string_view events) {
+  constexpr int64_t deepest = simdjson::DEFAULT_MAX_DEPTH;
   ArrayEnd end;
   int64_t depth = 0;
   for (size_t at = 0; at < events.size(); ++at) {
     const char letter = events[at];
     if (letter == '"') at = closing_quote(events, at);
     if (letter == '{' || letter == '[') ++depth;
+    if (depth > deepest) throw InputError("not a trace: it nests more than {} deep", deepest);
     if (letter == ']' && depth == 0) return {at, at};
     if ((letter == '}' || letter == ']') && --depth == 0) end.whole_events = at + 1;
   }

@@ -37,6 +37,7 @@ class ParallelParse {
     for (auto& worker : workers) worker.get();
     Batch last;
     last.skipped = chunker_.lost_last_event();
+    last.repaired = chunker_.mended_last_event();
     assembler_.add(std::move(last));
     assembler_.end_source(chunker_.source());
   }

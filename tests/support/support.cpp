@@ -68,7 +68,7 @@ Process::Result Process::wait() {
 }
 
 std::vector<std::string> reprise_command(std::vector<std::string> arguments) {
-  arguments.insert(arguments.begin(), program_folder() / "../../bin/reprise");
+  arguments.insert(arguments.begin(), program_folder() / "reprise");
   return arguments;
 }
 
@@ -79,7 +79,7 @@ Process::Result run_reprise(std::vector<std::string> arguments) {
 Process::Result run_reference(const std::string& script, std::vector<std::string> arguments) {
   const char* python = std::getenv("REPRISE_TEST_PYTHON");
   if (!python) throw Error("REPRISE_TEST_PYTHON is not set");
-  arguments.insert(arguments.begin(), {python, program_folder() / "../reference" / script});
+  arguments.insert(arguments.begin(), {python, program_folder() / "../tests/reference" / script});
   return Process(arguments).wait();
 }
 

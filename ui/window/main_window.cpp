@@ -188,6 +188,7 @@ void MainWindow::update_overlays() {
 }
 
 void MainWindow::start(run::Task task, run::Settings settings) {
+  if (live_ && !live_->live()) poll();
   if (live_) throw Error("{} is still training; stop it first", live_->folder.filename().string());
   const fs::path resumed = task == run::Task::resume ? settings["out"] : "";
   if (settings["out"].empty()) {

@@ -183,7 +183,7 @@ void RunPage::refresh_controls() {
 void RunPage::refresh_status() {
   const Colors colors(palette());
   const RunStatus status = status_of(*run_);
-  const QColor color = std::array{colors.eager, colors.capture, colors.replay,
+  const QColor color = std::array{colors.faint_text, colors.eager, colors.capture, colors.replay,
                                   colors.warning}[static_cast<size_t>(status.tone)];
   QString text = to_qt(status.brief);
   if (requests_[0].answers_before)

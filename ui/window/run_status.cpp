@@ -13,11 +13,10 @@ using Remedy = RunStatus::Remedy;
 RunStatus status_while_live(const run::History& history) {
   if (history.graph_changes.empty() || history.end) return {"Starting", Tone::waiting};
   const run::GraphEvent& graph = history.graph_changes.back();
-  RunStatus status{describe_graph_state(graph, history.shapes)};
+  RunStatus status{describe_graph_state(graph, history.shapes), Tone::eager};
   if (graph.state == run::GraphState::warming) status.tone = Tone::waiting;
   if (graph.state == run::GraphState::replaying) status.tone = Tone::good;
   if (graph.state == run::GraphState::fallback) {
-    status.tone = Tone::waiting;
     status.explanation = fmt::format(
         "{}: {}. {}",
         graph.tier == run::Tier::off ? "Steps run eagerly" : "Only the network is replayed",

@@ -8,7 +8,7 @@ namespace reprise::ui {
 
 /// A run's state in words.
 struct RunStatus {
-  enum class Tone { quiet, waiting, good, bad };
+  enum class Tone { quiet, eager, waiting, good, bad };
   enum class Remedy { none, retry, restart };
 
   std::string brief;

@@ -26,6 +26,7 @@ QWidget* captioned(QLabel* caption, QWidget* content) {
   auto* column = new QVBoxLayout(box);
   column->setContentsMargins(0, 0, 0, 0);
   column->setSpacing(2);
+  caption->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
   caption->setForegroundRole(QPalette::PlaceholderText);
   column->addWidget(caption);
   column->addWidget(content, 1);

@@ -1,0 +1,33 @@
+#include "run/run_folder.h"
+#include "support/support.h"
+
+namespace reprise::testing {
+namespace {
+
+void play_first_minutes(const std::string& device) {
+  const TempFolder home;
+  const char* kept = std::getenv("REPRISE_SCREENSHOTS");
+  const std::filesystem::path folder = kept ? kept : home.path();
+  std::vector<std::string> command = {
+      "/usr/bin/env", "-C", folder, "REPRISE_FLOW=" + device,
+      "LD_PRELOAD=" + (program_folder() / "../lib/libflow_driver.so").string()};
+  if (device == "cpu") command.emplace_back("CUDA_VISIBLE_DEVICES=");
+  command.push_back(program_folder() / "reprise-ui");
+  const Process::Result result = Process(command).wait();
+  std::fputs(result.out.c_str(), stdout);
+  ASSERT_EQ(result.status, 0) << result.err;
+  EXPECT_TRUE(exists(run::list_runs(folder / "runs").at(0) / run::last_checkpoint_name));
+}
+
+TEST(DesktopApp, StartsFlipsRecordsAndComparesWithoutAGpu) { play_first_minutes("cpu"); }
+
+TEST(DesktopApp, StartsFlipsRecordsAndComparesOnTheGpu) {
+  if (run_reprise({"doctor"}).out.find("compute capability") == std::string::npos) {
+    ASSERT_FALSE(std::getenv("REPRISE_REQUIRE_GPU"));
+    GTEST_SKIP() << "needs a GPU";
+  }
+  play_first_minutes("gpu");
+}
+
+}  // namespace
+}  // namespace reprise::testing
