@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "cuda/graph_backend.h"
+#include "cuda/kernels.h"
 
 namespace reprise::cuda {
 namespace {
@@ -75,6 +76,22 @@ class Gpu final : public graph::Device {
     C10_CUDA_CHECK(cudaMallocHost(&memory, std::max<int64_t>(count, 1)));
     return at::from_blob(
         memory, {count}, [](void* owned) { cudaFreeHost(owned); }, at::kByte);
+  }
+
+  /// Changing to the copy engine and back takes longer than a kernel needs for a small batch.
+  void transfer(const at::Tensor& target, const at::Tensor& source) override {
+    constexpr size_t largest = 64 << 10;
+    const auto suits = [](const at::Tensor& side) {
+      return side.is_contiguous() && side.element_size() % 4 == 0 &&
+             (side.is_cuda() || side.is_pinned());
+    };
+    if (source.nbytes() == 0 || source.nbytes() > largest || source.dtype() != target.dtype() ||
+        !suits(source) || !suits(target)) {
+      return Device::transfer(target, source);
+    }
+    launch_copy_words(source.const_data_ptr(), target.data_ptr(),
+                      static_cast<int64_t>(source.nbytes() / 4), c10::cuda::getCurrentCUDAStream());
+    C10_CUDA_KERNEL_LAUNCH_CHECK();
   }
 
   int64_t reserved_bytes() override {

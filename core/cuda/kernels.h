@@ -11,6 +11,9 @@ namespace reprise::cuda {
 
 enum class Type : int32_t { fp32, bf16, fp16 };
 
+/// Either side may be pinned host memory.
+void launch_copy_words(const void* source, void* target, int64_t count, cudaStream_t stream);
+
 /// As many gradients as fit a kernel's arguments.
 struct GradientList {
   static constexpr int capacity = 96;

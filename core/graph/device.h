@@ -59,6 +59,10 @@ class Device {
   virtual std::unique_ptr<Marker> make_marker() = 0;
   /// Host memory that the device copies from and to without holding up the host.
   virtual at::Tensor staging_bytes(int64_t count) = 0;
+  /// Copies in the device's queue. Either side may be staging memory.
+  virtual void transfer(const at::Tensor& target, const at::Tensor& source) {
+    target.copy_(source, /*non_blocking=*/true);
+  }
   virtual int64_t reserved_bytes() = 0;
   virtual int64_t free_bytes() = 0;
   virtual void release_cached_memory() = 0;

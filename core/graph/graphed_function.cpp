@@ -138,7 +138,9 @@ GraphedFunction::Result GraphedFunction::run_eagerly(const Tree& inputs) {
   // The same layout as a graph's copy has, so that the same kernels run.
   return {function_(with_copied(inputs, [&](const at::Tensor& tensor) {
     if (tensor.device() == device && tensor.is_non_overlapping_and_dense()) return tensor;
-    return at::empty_like(tensor, tensor.options().device(device)).copy_(tensor, true);
+    at::Tensor copy = at::empty_like(tensor, tensor.options().device(device));
+    pool_.device_.transfer(copy, tensor);
+    return copy;
   }))};
 }
 
@@ -158,7 +160,8 @@ void GraphedFunction::copy_inputs(const Entry& entry, const Tree& inputs) const 
   auto target = targets.begin();
   // Through variable_data, the copy does not count as a change of what autograd saved.
   with_copied(inputs, [&](const at::Tensor& tensor) {
-    return (target++)->variable_data().copy_(tensor.detach(), true);
+    pool_.device_.transfer(target->variable_data(), tensor.detach());
+    return *target++;
   });
 }
 

@@ -1,7 +1,9 @@
 #include "ops/transformer.h"
 
+#include <ATen/Context.h>
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/cat.h>
+#include <ATen/ops/scaled_dot_product_attention.h>
 #include <ATen/ops/silu.h>
 #include <ATen/ops/silu_backward.h>
 #include <torch/csrc/autograd/custom_function.h>
@@ -113,6 +115,14 @@ struct CrossEntropy : torch::autograd::Function<CrossEntropy> {
 Heads rotary_heads(const Tensor& packed, const Tensor& turns, int64_t query_heads) {
   const variable_list heads = Rotary::apply(packed, turns.contiguous(), query_heads);
   return {heads[0].transpose(1, 2), heads[1].transpose(1, 2), heads[2].transpose(1, 2)};
+}
+
+Tensor causal_attention(const Heads& heads) {
+  // cuDNN wins on long sequences. On short ones it is no faster, and compiles for two seconds.
+  at::globalContext().setSDPUseCuDNN(heads.queries.size(2) > 512);
+  return at::scaled_dot_product_attention(
+      heads.queries, heads.keys, heads.values, {}, 0, /*is_causal=*/true, {},
+      /*enable_gqa=*/heads.keys.size(1) != heads.queries.size(1));
 }
 
 Tensor swiglu(const Tensor& gate_and_up) { return Swiglu::apply(gate_and_up.contiguous()); }

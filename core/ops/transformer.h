@@ -2,7 +2,7 @@
 
 #include <ATen/core/Tensor.h>
 
-/// Each computes in fp32 whatever its tensors' type, and has a backward.
+/// Each has a backward, and sums in fp32 whatever its tensors' type.
 namespace reprise::ops {
 
 struct Heads {
@@ -13,6 +13,9 @@ struct Heads {
 /// turns channel j of queries and keys with channel j + size / 2. `turns` has the cosines and the
 /// sines: [2, tokens, size / 2].
 Heads rotary_heads(const at::Tensor& packed, const at::Tensor& turns, int64_t query_heads);
+
+/// Neighbouring query heads share a key head where there are fewer of those.
+at::Tensor causal_attention(const Heads& heads);
 
 /// SiLU of the first half of the last dimension, times the second half.
 at::Tensor swiglu(const at::Tensor& gate_and_up);

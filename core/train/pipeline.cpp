@@ -31,7 +31,7 @@ void Pipeline::end_step(const run::StepEvent& event, const at::Tensor& control) 
   const profile::Scope stage(profile::Phase::update);
   Slot& own = slot(issued_++);
   own.event = event;
-  own.control.copy_(control, /*non_blocking=*/true);
+  device_.transfer(own.control, control);
   own.end->place();
 }
 

@@ -50,6 +50,9 @@ void Canvas::take_trace() {
 void Canvas::lay_out() {
   lines_.clear();
   const int text = fontMetrics().height();
+  const auto is_stream = [&](const TrackGroup& group) {
+    return group.holds_work && !view_.trace().gpu_work().empty();
+  };
   int top = gap_between_groups / 2;
   for (size_t index = 0; index < folded_.size(); ++index) {
     const TrackGroup& group = view_.loaded()->groups[index];
@@ -57,7 +60,8 @@ void Canvas::lay_out() {
         std::min(group.tracks.size(), folded_[index] ? tracks_when_folded : group.tracks.size());
     for (size_t track = 0; track < count; ++track) {
       // A group is at least as high as its two lines of title.
-      lines_.push_back({index, &group.tracks[track], top, count == 1 ? 2 * text + 4 : text + 3});
+      lines_.push_back({index, &group.tracks[track], top,
+                        count == 1 || (track == 0 && is_stream(group)) ? 2 * text + 4 : text + 3});
       top += lines_.back().height;
     }
     top += gap_between_groups;

@@ -64,7 +64,8 @@ void Canvas::paint_titles(QPainter& painter) const {
   painter.fillRect(0, 0, gutter - 1, viewport()->height(), palette().window());
   std::optional<size_t> titled;
   for (const Line& line : visible_lines()) {
-    if (std::exchange(titled, line.group) == line.group) continue;
+    if (y_of(line) < ruler_height() - 2 || std::exchange(titled, line.group) == line.group)
+      continue;
     const TrackGroup& group = view_.loaded()->groups[line.group];
     const bool is_top = line.track == group.tracks.data();
     if (is_top) painter.fillRect(0, y_of(line) - 4, viewport()->width(), 1, colors.grid);
@@ -123,7 +124,7 @@ void Canvas::paint_selection(QPainter& painter) const {
   const std::span<const trace::SliceId> launched = trace.launched_by(slice);
   const auto from = start_of(launched.empty() ? trace.launch_of(slice) : slice);
   const auto to = start_of(launched.empty() ? slice : launched.front());
-  if (!from || !to) return;
+  if (!from || !to || from->x() < gutter) return;
   painter.setRenderHint(QPainter::Antialiasing);
   painter.setPen(QPen(colors.text, 1));
   painter.setBrush(colors.text);

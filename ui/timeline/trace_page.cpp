@@ -86,7 +86,7 @@ QWidget* TracePage::make_tool_row() {
 
   QLabel* keys =
       plain_label("W S or Ctrl+wheel zoom · A D or drag pan · Shift+drag marks · F fits");
-  keys->setEnabled(false);
+  keys->setForegroundRole(QPalette::PlaceholderText);
   keys->setAlignment(Qt::AlignRight | Qt::AlignVCenter);
   keys->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
   row->addWidget(keys, 1);

@@ -35,7 +35,7 @@ TraceTables::TraceTables(TraceView& view)
   modules_->setIndentation(12);
   details_->setTextElideMode(Qt::ElideMiddle);
   for (QTreeWidget* table : {details_, modules_, kernels_}) addWidget(table);
-  setSizes({1000, 1200, 1200});
+  setSizes({900, 1300, 1300});
   for (QTreeWidget* table : {modules_, kernels_}) {
     table->setSortingEnabled(true);
     table->sortByColumn(3, Qt::DescendingOrder);

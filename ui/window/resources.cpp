@@ -38,10 +38,9 @@ void set_up_application() {
   QApplication::setOrganizationName("Reprise");
   QApplication::setApplicationName("Reprise");
   QApplication::setWindowIcon(draw_icon());
-  if (!QFontDatabase::families().isEmpty()) return;
   load_embedded_font();
-  const int font = QFontDatabase::addApplicationFont(":/DejaVuSans.ttf");
-  QApplication::setFont(QFont(QFontDatabase::applicationFontFamilies(font).value(0), 9));
+  QFontDatabase::addApplicationFont(":/DejaVuSans.ttf");
+  QApplication::setFont(QFont("DejaVu Sans", QApplication::font().pointSize()));
 }
 
 }  // namespace reprise::ui

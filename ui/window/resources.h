@@ -7,7 +7,7 @@ namespace reprise::ui {
 /// The folder with presets/, manual/ and sample-run/.
 std::filesystem::path resource_folder();
 
-/// Sets the application's name and icon, and a font where the system has none.
+/// Sets the application's name, icon and font.
 void set_up_application();
 
 }  // namespace reprise::ui

@@ -6,7 +6,6 @@
 #include <ATen/ops/linear.h>
 #include <ATen/ops/pow.h>
 #include <ATen/ops/rms_norm.h>
-#include <ATen/ops/scaled_dot_product_attention.h>
 #include <ATen/ops/stack.h>
 #include <fmt/core.h>
 
@@ -23,12 +22,6 @@ using profile::Scope;
 Tensor project(const char* name, const Tensor& input, const Parameter& weight) {
   const Scope scope(name);
   return at::linear(input, weight.tensor);
-}
-
-Tensor attend_causally(int64_t /*layer*/, const ops::Heads& heads) {
-  const bool grouped = heads.keys.size(1) != heads.queries.size(1);
-  return at::scaled_dot_product_attention(heads.queries, heads.keys, heads.values, {}, 0, true, {},
-                                          grouped);
 }
 
 }  // namespace
@@ -102,7 +95,8 @@ Tensor Network::attention(int64_t index, const Tensor& input, const Tensor& turn
 }
 
 Tensor Network::logits(const Tensor& tokens, const Tensor& turns) const {
-  return logits(tokens, turns, attend_causally);
+  return logits(tokens, turns,
+                [](int64_t, const ops::Heads& heads) { return ops::causal_attention(heads); });
 }
 
 Tensor Network::logits(const Tensor& tokens, const Tensor& turns, const Attend& attend) const {
