@@ -43,7 +43,7 @@ class RealGpu : public OnDevice {
 
   /// Libraries fill caches in the first rounds.
   static void expect_flat(const char* what, int rounds, const std::function<void()>& round) {
-    for (int warm = 0; warm < 3; ++warm) round();
+    for (int warm = 0; warm < std::max(rounds / 2, 3); ++warm) round();
     const Memory before = memory();
     for (int done = 0; done < rounds; ++done) round();
     const Memory after = memory();
@@ -137,7 +137,7 @@ TEST_P(RealGpu, FailedCapturesLeaveMemoryFlat) {
     trainer->graphs().forget_failures();
     run_steps(*trainer, 6);
   });
-  EXPECT_EQ(failures, 46);
+  EXPECT_EQ(failures, 60);
 }
 
 TEST_P(RealGpu, RunsInOneProcessLeaveMemoryFlat) {

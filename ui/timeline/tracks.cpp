@@ -52,7 +52,10 @@ Track band_track(const trace::Trace& trace, const std::vector<SliceId>& work, in
       if (last) last->range.end = std::min(last->range.end, band.range.begin);
       track.bands.push_back(band);
     }
-    is_open = has_label;
+    // Bookkeeping between two operators of a module does not split its band.
+    const bool is_aside =
+        last && trace.module_id(slice) == trace::no_module && last->phase == band.phase;
+    is_open = has_label || (is_open && is_aside);
   }
   return track;
 }

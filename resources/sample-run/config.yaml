@@ -1,0 +1,47 @@
+format_version: 1
+model: "llama3-debug"
+data: "builtin:stories"
+steps: 30000
+batch: 8
+seq_len: 256
+lr: 0.0008
+cuda_graph: "off"
+epochs: 0
+data_format: "auto"
+weights: ""
+freeze: ""
+seed: 0
+optimizer: "adamw"
+momentum: 0.9
+beta2: 0.95
+weight_decay: 0.1
+clip: 1
+accumulate: 1
+ema: 0
+schedule: "linear"
+warmup_steps: 100
+warmup_momentum: 0
+decay_share: 0.8
+lr_floor: 0
+device: "auto"
+precision: "auto"
+deterministic: false
+graph_warmup: 2
+graph_shapes: 16
+record: ""
+eval_every: 1000
+eval_batches: 32
+sample_tokens: 200
+save_every: 0
+architecture:
+  head_dim: 0
+  hidden_size: 256
+  intermediate_size: 768
+  num_attention_heads: 16
+  num_hidden_layers: 6
+  num_key_value_heads: 0
+  rms_norm_eps: 1e-05
+  rope_scaling_factor: 8
+  rope_theta: 500000
+  tie_word_embeddings: 0
+  vocab_size: 2048
