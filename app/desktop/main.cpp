@@ -21,7 +21,7 @@ std::filesystem::path runs_folder() {
 
 }  // namespace
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
   const QApplication application(argc, argv);
   reprise::ui::set_up_application();
   QApplication::setApplicationVersion(REPRISE_VERSION);

@@ -80,6 +80,7 @@ Tree GraphedFunction::with_copied(const Tree& inputs,
                                  ? profile::Phase::prepare
                                  : profile::current_label().phase);
   std::vector<Tree> items;
+  items.reserve(inputs.size());
   for (size_t index = 0; index < inputs.size(); ++index) {
     items.push_back(is_copied(index) ? inputs[index].transformed(copy) : inputs[index]);
   }

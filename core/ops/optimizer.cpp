@@ -24,7 +24,8 @@ void update_on_cpu(const at::Tensor& values, const at::Tensor& gradients, const 
   Control& state = *structs_in<Control>(control);
   const Hyper settings = *structs_in<Hyper>(hyper);
   // Block by block, since one long sum of floats loses digits.
-  const at::Tensor block_norms = at::linalg_vector_norm(gradients.view({-1, block_size}), 2, {{1}});
+  const at::Tensor block_norms =
+      at::linalg_vector_norm(gradients.view({-1, block_size}), 2, at::IntArrayRef({1}));
   decide_step(state, settings, at::linalg_vector_norm(block_norms.to(at::kDouble)).item<double>());
   auto* const table = structs_in<ParameterRow>(rows);
   for (int64_t row = 0; row < rows.size(0); ++row) decide_row(table[row], state, settings);

@@ -227,6 +227,7 @@ void Assembler::place_lane(Lane lane, const std::vector<RawSlice>& slices, Nanos
 
 void Assembler::place_file(File& file) {
   std::vector<std::pair<ThreadKey, Role>> keys;
+  keys.reserve(file.lanes.size());
   for (const auto& [key, slices] : file.lanes) keys.push_back(key);
   std::ranges::sort(keys, {}, [&](const auto& key) {
     return std::tuple(key.second != Role::host, natural_order(strings_[key.first.pid]),

@@ -36,9 +36,9 @@ Kind kind_of_category(std::string_view category) {
   return Kind::other;
 }
 
-std::string_view category_of_kind(Kind wanted) {
-  for (const auto& [name, kind] : categories) {
-    if (kind == wanted) return name;
+std::string_view category_of_kind(Kind kind) {
+  for (const auto& [name, named_kind] : categories) {
+    if (named_kind == kind) return name;
   }
   return {};
 }

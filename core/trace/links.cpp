@@ -83,6 +83,7 @@ void Assembler::index_gpu_work() {
 void Assembler::find_steps() {
   constexpr std::string_view prefix = "ProfilerStep#";
   std::vector<bool> names_step;
+  names_step.reserve(trace_.strings_.size());
   for (const std::string& text : trace_.strings_) names_step.push_back(text.starts_with(prefix));
   for (const Lane& lane : trace_.lanes_) {
     if (lane.gpu) continue;

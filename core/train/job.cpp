@@ -17,7 +17,7 @@ std::string precision_on(const graph::Device& device, const std::string& wanted)
 }
 
 std::string explain(const std::exception& error, graph::Device& device) {
-  const std::string message = graph::brief_message(error);
+  std::string message = graph::brief_message(error);
   if (device.is_lost()) {
     return fmt::format(
         "the GPU stopped working for this program ({}); restart Reprise and resume the run",

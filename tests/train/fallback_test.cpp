@@ -113,6 +113,7 @@ TEST_P(Fallback, CheckListsBlockersByModuleAndChangesNothing) {
   const run::CheckEvent check =
       expect_equals_eager({.script = {{5, run::Check{}}}, .toy = toy}).history.checks.at(0);
   std::vector<std::string> found;
+  found.reserve(check.blockers.size());
   for (const run::Blocker& blocker : check.blockers)
     found.push_back(blocker.module + ": " + blocker.kind);
   EXPECT_THAT(found, ::testing::ElementsAre("data: changing shape", "body: data-dependent shape",

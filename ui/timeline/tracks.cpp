@@ -92,11 +92,13 @@ void add_activity(const trace::Trace& trace, const std::vector<SliceId>& work,
     const auto place = [&](trace::Nanos time) {
       return static_cast<double>(time - trace.range().begin) / width;
     };
-    double from = place(std::max(trace.start(slice), covered));
+    const double from = place(std::max(trace.start(slice), covered));
     const double to = std::min<double>(place(trace.end(slice)), activity_parts);
     covered = std::max(covered, trace.end(slice));
-    for (auto part = static_cast<size_t>(from); from < to; from = static_cast<double>(++part)) {
-      parts[part] += static_cast<float>((std::min(to, part + 1.0) - from) / trace.ranks().size());
+    for (auto part = static_cast<size_t>(from); static_cast<double>(part) < to && from < to;
+         ++part) {
+      const double inside = std::min(to, part + 1.0) - std::max<double>(from, part);
+      parts[part] += static_cast<float>(inside / trace.ranks().size());
     }
   }
 }
