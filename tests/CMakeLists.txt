@@ -23,15 +23,17 @@ reprise_test(trace_test SOURCES trace/reader_test.cpp trace/writer_test.cpp LIBR
 if(REPRISE_ENGINE)
   add_subdirectory(support/engine)
   reprise_test(engine_test
-    SOURCES data/data_test.cpp graph/graphed_function_test.cpp models/llama3_test.cpp
+    SOURCES data/data_test.cpp data/dataset_test.cpp graph/graphed_function_test.cpp
+            models/llama3_test.cpp models/yolo9_test.cpp
             ops/operations_test.cpp train/checkpoint_test.cpp train/fallback_test.cpp
             train/parity_test.cpp train/recording_test.cpp
-    LIBRARIES reprise_engine_support)
+    LIBRARIES reprise_engine_support nlohmann_json::nlohmann_json png zip)
   target_include_directories(engine_test SYSTEM PRIVATE ${LibTorch_INCLUDE_DIR}/torch/csrc/api/include)
   if(REPRISE_CUDA)
     target_sources(engine_test PRIVATE gpu/gpu_test.cpp)
   endif()
-  reprise_test(cli_test SOURCES cli/cli_test.cpp LIBRARIES nlohmann_json::nlohmann_json)
+  reprise_test(cli_test SOURCES cli/cli_test.cpp cli/detection_test.cpp
+    LIBRARIES nlohmann_json::nlohmann_json)
 endif()
 
 if(REPRISE_UI)

@@ -31,6 +31,7 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
   app.set_version_flag("--version", REPRISE_VERSION);
   app.require_subcommand(1);
   reprise::cli::add_run_commands(app);
+  reprise::cli::add_detection_commands(app);
   reprise::cli::add_trace_commands(app);
   reprise::cli::add_machine_commands(app);
   try {

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "run/report.h"
 
 namespace reprise::cli {
 namespace {
@@ -23,7 +24,8 @@ Progress::Progress(const run::History& history)
     : history_(history), on_terminal_(::isatty(STDERR_FILENO) != 0) {}
 
 void Progress::say(const std::string& line) {
-  fmt::print(stderr, "{}{}\n", on_terminal_ ? erase_line : "", printable(line));
+  // Unlike fmt::print, this does not throw once the terminal is gone.
+  std::fprintf(stderr, "%s%s\n", on_terminal_ ? erase_line : "", printable(line).c_str());
 }
 
 void Progress::tell(const run::Event& event) {
@@ -36,9 +38,7 @@ void Progress::tell(const run::Event& event) {
     say(fmt::format("step {}: {}{}{}", graph->step, describe_graph_state(*graph, history_.shapes),
                     graph->advice.empty() ? "" : ". ", graph->advice));
   } else if (const auto* eval = std::get_if<run::EvalEvent>(&event)) {
-    std::string line = fmt::format("step {}: validation", eval->step);
-    for (const auto& [name, value] : eval->metrics) line += fmt::format("  {} {:.4g}", name, value);
-    say(line);
+    say(fmt::format("step {}: validation {}", eval->step, run::describe(eval->metrics)));
     sample_ = eval->sample;
   } else if (const auto* recording = std::get_if<run::RecordingEvent>(&event)) {
     say(fmt::format("steps {} to {}: recorded in {}", recording->first_step, recording->last_step,
@@ -59,7 +59,9 @@ std::string Progress::figures() const {
                      history_.start->unit);
 }
 
-void Progress::redraw() {
+void Progress::redraw(const std::string& preparation) {
+  if (on_terminal_ && !history_.start)
+    std::fprintf(stderr, "%s%s", erase_line, preparation.c_str());
   using namespace std::chrono_literals;
   const auto now = std::chrono::steady_clock::now();
   if (history_.steps.empty() || history_.end || now - drawn_at_ < (on_terminal_ ? 100ms : 10s))
@@ -72,7 +74,7 @@ void Progress::redraw() {
   const std::string done(
       std::clamp<int64_t>(width * history_.step() / history_.start->steps, 0, width), '#');
   const std::string line = fmt::format("[{:-<{}}] {}", done, width, text);
-  fmt::print(stderr, "{}{}", erase_line, line.substr(0, terminal_columns() - 1));
+  std::fprintf(stderr, "%s%s", erase_line, line.substr(0, terminal_columns() - 1).c_str());
 }
 
 }  // namespace reprise::cli

@@ -13,7 +13,8 @@ class Progress {
   explicit Progress(const run::History& history);
 
   void tell(const run::Event& event);
-  void redraw();
+  /// `preparation` shows until the run has started.
+  void redraw(const std::string& preparation);
   void say(const std::string& line);
 
  private:

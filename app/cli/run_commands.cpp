@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 
-#include <csignal>
 #include <thread>
 
 #include "base/error.h"
+#include "base/interruption.h"
 #include "base/text.h"
 #include "commands.h"
 #include "progress.h"
@@ -22,23 +22,6 @@ struct Arguments {
   run::Settings flags;
   bool json = false;
 };
-
-std::atomic<bool> interrupted = false;
-
-/// The first signal stops the run, which saves it. A second one ends the program.
-void catch_interruption() {
-  struct sigaction action {};
-  action.sa_handler = [](int) { interrupted = true; };
-  action.sa_flags = SA_RESETHAND | SA_RESTART;
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
-    struct sigaction before {};
-    ::sigaction(signal, nullptr, &before);
-    // nohup asks to outlive the terminal.
-    if (signal != SIGHUP || before.sa_handler != SIG_IGN) ::sigaction(signal, &action, nullptr);
-  }
-  // A write that fails then says why, in place of ending the program.
-  for (const int signal : {SIGPIPE, SIGXFSZ}) std::signal(signal, SIG_IGN);
-}
 
 std::shared_ptr<Arguments> add_options(CLI::App& command) {
   auto arguments = std::make_shared<Arguments>();
@@ -93,7 +76,7 @@ run::History follow(run::Task task, const run::Settings& settings) {
   Progress progress(history);
   run::Session session(run::installed_engine(), task, settings);
   for (bool live = true, more = true; live || more;) {
-    if (interrupted.exchange(false)) session.send(run::Stop{});
+    if (take_interruption()) session.send(run::Stop{});
     live = session.live();
     const run::EventPage page = session.read_events(std::max(history.offset, earlier_end));
     history.offset = page.next_offset;
@@ -102,7 +85,7 @@ run::History follow(run::Task task, const run::Settings& settings) {
       progress.tell(event);
     }
     more = page.more;
-    progress.redraw();
+    progress.redraw(session.live() ? session.preparation() : "");
     if (live && !more) std::this_thread::sleep_for(20ms);
   }
   // A resume that is refused has only its last event, and nothing before it.

@@ -3,15 +3,12 @@
 #include <QDir>
 #include <QTimer>
 
-#include <csignal>
-
+#include "base/interruption.h"
 #include "common/text.h"
 #include "window/main_window.h"
 #include "window/resources.h"
 
 namespace {
-
-volatile std::sig_atomic_t asked_to_end = 0;
 
 /// Where the command line puts them too, unless nothing can be written here.
 std::filesystem::path runs_folder() {
@@ -36,12 +33,11 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
     window.open(reprise::ui::to_path(parser.positionalArguments().front()));
   window.show();
 
-  // Ctrl-C and a logout save the run, as closing the window does.
-  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { asked_to_end = 1; });
+  // Ctrl-C, a closed terminal and a logout save the run, as closing the window does.
+  reprise::catch_interruption();
   QTimer watch;
   QObject::connect(&watch, &QTimer::timeout, &window, [&] {
-    if (asked_to_end != 0) window.stop_and_close();
-    asked_to_end = 0;
+    if (reprise::take_interruption()) window.stop_and_close();
   });
   watch.start(200);
   return QApplication::exec();

@@ -1,1 +1,1 @@
-reprise_layer(base SOURCES files.cpp text.cpp PUBLIC fmt::fmt Threads::Threads)
+reprise_layer(base SOURCES cache.cpp files.cpp interruption.cpp text.cpp PUBLIC fmt::fmt Threads::Threads)

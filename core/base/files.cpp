@@ -60,8 +60,8 @@ MappedFile::~MappedFile() {
   if (!bytes_.empty()) ::munmap(const_cast<char*>(bytes_.data()), bytes_.size());
 }
 
-TemporaryFolder::TemporaryFolder() {
-  std::string name = fs::temp_directory_path() / "reprise-XXXXXX";
+TemporaryFolder::TemporaryFolder(const fs::path& parent) {
+  std::string name = parent / "reprise-XXXXXX";
   if (!::mkdtemp(name.data())) throw Error("cannot make {}: {}", name, last_system_error());
   path_ = name;
 }

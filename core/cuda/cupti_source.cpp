@@ -181,6 +181,7 @@ std::optional<profile::Activity> CuptiSource::decode(const CUpti_Activity& recor
 profile::ActivityLog CuptiSource::stop() {
   profile::ActivityLog log{.device = device_, .problem = problem_};
   if (!std::exchange(recording_, false)) return log;
+  // cuptiFinalize would also take CUPTI out of later launches, but leaks device memory each time.
   for (const CUpti_ActivityKind kind : recorded_kinds) cuptiActivityDisable(kind);
   cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
   size_t dropped = 0;

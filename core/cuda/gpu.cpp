@@ -6,6 +6,7 @@
 #include <c10/cuda/CUDAGuard.h>
 #include <fmt/core.h>
 
+#include "base/error.h"
 #include "base/text.h"
 #include "cuda/graph_backend.h"
 #include "cuda/kernels.h"
@@ -43,6 +44,19 @@ class EventMarker final : public graph::Marker {
   cudaEvent_t event_ = nullptr;
 };
 
+class SoleUse {
+ public:
+  SoleUse() {
+    if (taken.exchange(true))
+      throw Error("the GPU is busy with other work of this program, or was lost to an error");
+  }
+  SoleUse(const SoleUse&) = delete;
+  SoleUse& operator=(const SoleUse&) = delete;
+  ~SoleUse() { taken = false; }
+
+  static inline std::atomic<bool> taken = false;
+};
+
 class Gpu final : public graph::Device {
  public:
   Gpu(c10::DeviceIndex index, const cudaDeviceProp& properties)
@@ -51,7 +65,10 @@ class Gpu final : public graph::Device {
         has_bf16_(properties.major >= 8),
         own_stream_(c10::cuda::getStreamFromPool(false, index)),
         cupti_(index),
-        backend_(index, cupti_) {}
+        backend_(index, cupti_) {
+    // fp32 is asked for where every digit counts, and cuDNN would round it to TF32.
+    at::globalContext().setAllowTF32CuDNN(false);
+  }
 
   ~Gpu() override {
     if (cudaDeviceSynchronize() != cudaSuccess) return;
@@ -114,6 +131,7 @@ class Gpu final : public graph::Device {
   }
 
  private:
+  SoleUse sole_use_;
   c10::DeviceIndex index_;
   std::string name_;
   bool has_bf16_;
@@ -171,10 +189,12 @@ GpuSearch find_gpu(int index) {
   if (gpu.major * 10 + gpu.minor < 75) {
     return only(Level::problem, found + " is too old", "CUDA 13 needs compute capability 7.5.");
   }
-  return {{"GPU", Level::ok, found}, [index, gpu] {
+  return {{"GPU", Level::ok, found},
+          [index, gpu] {
             at::globalContext().lazyInitDevice(at::kCUDA);
             return std::make_unique<cuda::Gpu>(static_cast<c10::DeviceIndex>(index), gpu);
-          }};
+          },
+          cuda::SoleUse::taken};
 }
 
 std::vector<run::Finding> examine_gpu_software() {

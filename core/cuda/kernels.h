@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "ops/optimizer_layout.h"
+#include "ops/compose_layout.h"
 
 /// Kernels take pointers, so that nvcc never has to read LibTorch's headers.
 namespace reprise::cuda {
@@ -44,6 +44,9 @@ struct UpdateArguments {
   int partial_count;
 };
 void launch_update(const UpdateArguments& arguments, cudaStream_t stream);
+
+void launch_compose(Type type, const uint8_t* images, int64_t side, const ops::Composition* plans,
+                    int64_t count, void* output, cudaStream_t stream);
 
 struct RotateArguments {
   struct Heads {

@@ -55,6 +55,16 @@ void update(const Tensor& values, const Tensor& gradients, const Tensor& first,
   C10_CUDA_KERNEL_LAUNCH_CHECK();
 }
 
+Tensor compose(const Tensor& images, const Tensor& plans, at::ScalarType type) {
+  const int64_t side = images.size(1);
+  const Tensor output = at::empty({plans.size(0), side, side, 3}, plans.options().dtype(type));
+  launch_compose(type_of(output), images.const_data_ptr<uint8_t>(), side,
+                 ops::structs_in<ops::Composition>(plans), plans.size(0), output.data_ptr(),
+                 stream());
+  C10_CUDA_KERNEL_LAUNCH_CHECK();
+  return output.permute({0, 3, 1, 2});
+}
+
 Tensor rotate(const Tensor& queries, const Tensor& keys, const Tensor& values, const Tensor& turns,
               bool backwards) {
   std::array parts = {queries, keys, values};
@@ -123,6 +133,7 @@ Tensor cross_entropy_backward(const Tensor& gradient, const Tensor& logits, cons
 TORCH_LIBRARY_IMPL(reprise, CUDA, library) {
   library.impl("add_gradients", add_gradients);
   library.impl("update", update);
+  library.impl("compose", compose);
   library.impl("rotate", rotate);
   library.impl("swiglu", swiglu);
   library.impl("swiglu_backward", swiglu_backward);

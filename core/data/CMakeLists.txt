@@ -1,2 +1,14 @@
-reprise_layer(data OBJECT SOURCES safetensors.cpp stories.cpp token_data.cpp
-  PUBLIC reprise_base LibTorch::cpu PRIVATE nlohmann_json::nlohmann_json)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(data_formats REQUIRED IMPORTED_TARGET
+  libturbojpeg libpng libexif libzip pugixml libcurl yaml-cpp)
+find_package(simdjson REQUIRED)
+
+reprise_layer(data OBJECT
+  SOURCES download.cpp image.cpp libreyolo_file.cpp safetensors.cpp stories.cpp token_data.cpp
+          unpickle.cpp weights.cpp
+          detection/coco_format.cpp detection/dataset.cpp detection/drawing.cpp
+          detection/formats.cpp detection/image_store.cpp detection/scoring.cpp
+          detection/shapes.cpp detection/unpack.cpp detection/voc_format.cpp
+          detection/yolo_format.cpp
+  PUBLIC reprise_run LibTorch::cpu
+  PRIVATE nlohmann_json::nlohmann_json simdjson::simdjson PkgConfig::data_formats)

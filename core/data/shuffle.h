@@ -13,6 +13,20 @@ constexpr uint64_t mix(uint64_t seed, uint64_t number) {
   return bits ^ bits >> 31;
 }
 
+/// Draws that are the same with every standard library.
+class Random {
+ public:
+  explicit Random(uint64_t seed) : seed_(seed) {}
+  uint64_t below(uint64_t count) { return mix(seed_, draws_++) % count; }
+  double between(double low, double high) {
+    return low + (high - low) * static_cast<double>(mix(seed_, draws_++) >> 11) * 0x1p-53;
+  }
+
+ private:
+  uint64_t seed_;
+  uint64_t draws_ = 0;
+};
+
 /// Item `index` of a seeded permutation of 0 to `count` - 1. It keeps no state, so a run resumes
 /// anywhere at once: a Feistel network, applied until the result is in range.
 constexpr uint64_t shuffled(uint64_t index, uint64_t count, uint64_t seed) {

@@ -31,8 +31,8 @@ std::string generate_stories() {
        "From then on the {hero} shared the {thing} with the {friend}.\n\n",
        "\"Keep the {thing},\" said the {friend}, and the {hero} was glad.\n\n"}};
 
-  uint64_t draws = 0;
-  const auto any = [&](const Words& words) { return words[mix(0, draws++) % words.size()]; };
+  Random random(0);
+  const auto any = [&](const Words& words) { return words[random.below(words.size())]; };
   std::string text;
   while (text.size() < 1'000'000) {
     const std::array cast = {any(times),  any(animals), any(animals),

@@ -1,8 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
-#include <span>
 #include <string>
 
 #include "base/files.h"
@@ -35,17 +33,17 @@ class TokenData {
   void read_validation_window(int64_t index, int32_t* tokens) const;
 
  private:
-  int64_t size() const { return std::ssize(bytes_) / width_; }
-  uint32_t token(int64_t position) const;
-  void open();
-  int guess_width() const;
-  void require_known_tokens() const;
+  uint32_t token_in(std::string_view bytes, int64_t position) const;
+  void examine(std::string_view bytes);
+  int guess_width(std::string_view bytes) const;
+  void require_known_tokens(std::string_view bytes) const;
   void read_window(int64_t start, int32_t* tokens) const;
 
   Options options_;
-  std::optional<MappedFile> file_;
+  /// Read and not mapped: a mapped file that an editor shortens would end the program.
+  FileHandle file_;
   std::string generated_;
-  std::string_view bytes_;
+  int64_t size_ = 0;
   int width_ = 1;
   int64_t training_size_ = 0;
 };

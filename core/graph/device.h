@@ -74,7 +74,10 @@ class Device {
 struct GpuSearch {
   /// `note` means that there is none to use, `problem` that one is there but unusable.
   run::Finding finding;
-  std::function<std::unique_ptr<Device>()> open;  ///< Set if the finding is `ok`.
+  /// Set if the finding is `ok`. Throws Error while `in_use`: the allocator, cuBLAS's workspaces
+  /// and CUPTI belong to the whole program, so a second user could break the first one's graphs.
+  std::function<std::unique_ptr<Device>()> open;
+  bool in_use = false;
 };
 GpuSearch find_gpu(int index);
 

@@ -1,4 +1,6 @@
 reprise_layer(models OBJECT
   SOURCES parameter.cpp registry.cpp
           llama3/architecture.cpp llama3/network.cpp llama3/recipe.cpp llama3/sampler.cpp
+          detection/augment.cpp detection/finder.cpp detection/recipe.cpp
+          yolo9/blocks.cpp yolo9/loss.cpp yolo9/network.cpp yolo9/recipe.cpp
   PUBLIC reprise_data reprise_graph reprise_ops)

@@ -9,6 +9,10 @@ Initializer constant(double value) {
   return [=](at::Tensor& tensor, at::Generator&) { tensor.fill_(value); };
 }
 
+Initializer uniform(double bound) {
+  return [=](at::Tensor& tensor, at::Generator& random) { tensor.uniform_(-bound, bound, random); };
+}
+
 Initializer normal(double deviation) {
   return [=](at::Tensor& tensor, at::Generator& random) { tensor.normal_(0, deviation, random); };
 }

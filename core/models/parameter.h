@@ -13,6 +13,7 @@ namespace reprise::models {
 /// Fills an fp32 tensor on the host.
 using Initializer = std::function<void(at::Tensor&, at::Generator&)>;
 Initializer constant(double value);
+Initializer uniform(double bound);
 Initializer normal(double deviation);
 Initializer truncated_normal(double deviation, double bound);
 
@@ -35,6 +36,7 @@ struct Parameter {
   std::vector<Part> parts;  ///< Several are stacked, so that one product serves them all.
   Role role = Role::trained;
   bool full_precision = false;  ///< Stays fp32 in a bf16 or fp16 run.
+  bool channels_last = false;   ///< The layout that convolutions want their weights in.
   float lr_scale = 1;
   float decay_scale = 1;
 

@@ -4,7 +4,9 @@
 #include <memory>
 #include <string>
 
+#include "graph/device.h"
 #include "graph/tree.h"
+#include "models/detection/detector.h"
 #include "models/parameter.h"
 #include "run/options.h"
 
@@ -29,6 +31,7 @@ struct Evaluation {
   std::map<std::string, double> metrics;
   std::string sample;
   double score = 0;  ///< The highest makes the best checkpoint.
+  std::vector<run::Picture> pictures;
 };
 
 /// A model family's network, loss, data and evaluation. Its constructor checks the input and throws
@@ -43,6 +46,15 @@ class Recipe {
   virtual std::string unit() const = 0;
   virtual double batches_per_epoch() const = 0;
 
+  /// What the user should know before the first step.
+  virtual std::vector<std::string> notes() const { return {}; }
+  /// What the weights need beside them to be used. A detector's has "classes".
+  virtual std::map<std::string, std::string> metadata() const { return {}; }
+  /// Whether a tensor is not taken from the weights that the run starts with.
+  virtual bool starts_afresh(const std::string& /*tensor*/) const { return false; }
+  /// The micro-batches of the whole run; told before the first is asked for.
+  virtual void set_length(int64_t /*batches*/) {}
+
   /// Micro-batch `index` of the run: the same whenever it is asked for.
   virtual Batch batch(int64_t index, const Staging& staging) = 0;
   /// Augments a batch on the device.
@@ -55,11 +67,22 @@ class Recipe {
   virtual Evaluation evaluate(const Repeat& repeat) = 0;
 };
 
+struct RecipeSetup {
+  run::RunConfig& config;  ///< The recipe settles what is left open in it.
+  graph::Device& device;
+  const data::TensorFile* weights = nullptr;  ///< Those that the run starts with, if any.
+  run::OnProgress progress;
+};
+
 struct Model {
   std::string name;
   run::Settings defaults;
   std::function<int64_t()> count_parameters;
-  std::function<std::unique_ptr<Recipe>(const run::RunConfig&, at::Device)> make_recipe;
+  std::function<std::unique_ptr<Recipe>(const RecipeSetup&)> make_recipe;
+  MakeDetector make_detector;  ///< Set for detectors.
+  run::Settings tuning;        ///< Replaces defaults in a run that starts from weights.
+  /// The repository and the file of its published weights, if it has any.
+  std::pair<std::string, std::string> published;
 };
 
 const std::vector<Model>& all_models();

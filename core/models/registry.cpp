@@ -4,13 +4,15 @@
 #include "base/text.h"
 #include "models/llama3/recipe.h"
 #include "models/recipe.h"
+#include "models/yolo9/recipe.h"
 
 namespace reprise::models {
 
 const std::vector<Model>& all_models() {
   static const std::vector<Model> models = [] {
     std::vector<Model> all;
-    for (const auto family : {llama3::sizes}) std::ranges::move(family(), std::back_inserter(all));
+    for (const auto family : {llama3::sizes, yolo9::sizes})
+      std::ranges::move(family(), std::back_inserter(all));
     return all;
   }();
   return models;

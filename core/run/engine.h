@@ -19,6 +19,7 @@ enum class Task { train, resume, compare, check };
 struct ModelInfo {
   std::string name;
   int64_t parameters = 0;
+  bool detects = false;
 };
 
 /// One line of `reprise doctor`.
@@ -56,9 +57,15 @@ class Engine {
  public:
   virtual ~Engine() = default;
   virtual std::vector<ModelInfo> models() = 0;
-  virtual Settings model_defaults(const std::string& model) = 0;
+  virtual Settings model_defaults(const std::string& model, bool from_weights) = 0;
   virtual std::vector<Finding> examine() = 0;
-  virtual std::unique_ptr<Job> prepare(Task task, const RunConfig& config) = 0;
+  virtual std::unique_ptr<Job> prepare(Task task, const RunConfig& config,
+                                       const OnProgress& progress) = 0;
+
+  virtual DatasetSummary describe_data(const std::string& data, const OnProgress& progress) = 0;
+  virtual Detections detect(const DetectRequest& request, const OnProgress& progress) = 0;
+  /// Writes a detector as a file that LibreYOLO loads, and returns its image size.
+  virtual int64_t export_weights(const std::string& weights, const std::string& file) = 0;
 };
 
 /// The engine in libreprise_engine.so. The library is loaded by the first call to it, which takes

@@ -26,12 +26,14 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Outcome, {{Outcome::finished, "finished"},
 
 #define JSON_FIELDS NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT
 JSON_FIELDS(StartEvent, step, steps, folder, model, parameters, device, precision, data, unit,
-            modules)
+            modules, classes)
 JSON_FIELDS(StepEvent, step, loss, ms, mode, lr, gradient_norm, items, skipped)
 JSON_FIELDS(GraphEvent, step, state, wanted, tier, reason, advice, can_retry)
 JSON_FIELDS(Shape, function, inputs, state, nodes, replays, eager_calls, bytes, capture_ms, reason)
 JSON_FIELDS(ShapesEvent, step, memory_bytes, shapes)
-JSON_FIELDS(EvalEvent, step, metrics, sample)
+JSON_FIELDS(Box, label, left, top, right, bottom, score)
+JSON_FIELDS(Picture, file, width, height, found)
+JSON_FIELDS(EvalEvent, step, metrics, sample, pictures)
 JSON_FIELDS(RecordingEvent, first_step, last_step, mode, file, dropped, note)
 JSON_FIELDS(CheckpointEvent, step, file)
 JSON_FIELDS(ControlEvent, step, paused, lr, freeze)

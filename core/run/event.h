@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "run/command.h"
+#include "run/detection.h"
 
 namespace reprise::run {
 
@@ -35,6 +36,7 @@ struct StartEvent {
   std::string data;                  ///< How the data was read, in words.
   std::string unit;                  ///< What StepEvent::items counts: "tokens"
   std::vector<std::string> modules;  ///< Paths that SetFrozen accepts.
+  std::vector<std::string> classes;  ///< Of a detector.
 };
 
 struct StepEvent {
@@ -87,6 +89,7 @@ struct EvalEvent {
   int64_t step = 0;
   std::map<std::string, double> metrics;  ///< "loss" is on the scale of the training loss.
   std::string sample;                     ///< Generated text, where the model makes any.
+  std::vector<Picture> pictures;          ///< Some validation images with the boxes found.
 };
 
 struct RecordingEvent {

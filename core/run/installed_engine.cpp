@@ -27,12 +27,22 @@ Engine& load_engine() {
 class LazyEngine final : public Engine {
  public:
   std::vector<ModelInfo> models() override { return loaded().models(); }
-  Settings model_defaults(const std::string& model) override {
-    return loaded().model_defaults(model);
+  Settings model_defaults(const std::string& model, bool from_weights) override {
+    return loaded().model_defaults(model, from_weights);
   }
   std::vector<Finding> examine() override { return loaded().examine(); }
-  std::unique_ptr<Job> prepare(Task task, const RunConfig& config) override {
-    return loaded().prepare(task, config);
+  std::unique_ptr<Job> prepare(Task task, const RunConfig& config,
+                               const OnProgress& progress) override {
+    return loaded().prepare(task, config, progress);
+  }
+  DatasetSummary describe_data(const std::string& data, const OnProgress& progress) override {
+    return loaded().describe_data(data, progress);
+  }
+  Detections detect(const DetectRequest& request, const OnProgress& progress) override {
+    return loaded().detect(request, progress);
+  }
+  int64_t export_weights(const std::string& weights, const std::string& file) override {
+    return loaded().export_weights(weights, file);
   }
 
  private:

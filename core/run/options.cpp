@@ -16,6 +16,8 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr size_t longest_value = 4096;
+constexpr std::array<std::pair<const char*, const char*>, 3> lengths = {
+    {{"steps", "epochs"}, {"warmup_steps", "warmup_epochs"}, {"eval_every", "eval_epochs"}}};
 
 std::string usual_key(std::string_view key) {
   std::string result = lowercase(trimmed(key));
@@ -95,7 +97,8 @@ double parse_size(std::string_view key, std::string_view text) {
 }
 
 std::string absolute_path(std::string_view text, const fs::path& folder) {
-  if (text.empty() || text.starts_with(builtin_prefix)) return std::string(text);
+  if (text.empty() || text.starts_with(builtin_prefix) || text == published_weights)
+    return std::string(text);
   const char* home = std::getenv("HOME");
   if (home && text.starts_with("~/")) return fs::path(home) / text.substr(2);
   return fs::absolute(folder / text.substr(text.starts_with("./") ? 2 : 0));
@@ -164,8 +167,12 @@ void set_sizes(Settings& settings, std::string_view pairs) {
 }
 
 Settings overlay(Settings base, const Settings& changes) {
-  if (is_positive(changes, "steps")) base.erase("epochs");
-  if (is_positive(changes, "epochs")) base.erase("steps");
+  for (const auto& [steps, epochs] : lengths) {
+    if (is_positive(changes, steps)) base.erase(epochs);
+    if (is_positive(changes, epochs)) base.erase(steps);
+  }
+  // No warm-up at all is a length too.
+  if (changes.contains("warmup_steps")) base.erase("warmup_epochs");
   for (const auto& [key, value] : changes) base[key] = value;
   return base;
 }

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -20,6 +21,9 @@ inline constexpr std::string_view architecture_prefix = "architecture.";
 /// Starts a `data` value that names data which Reprise generates itself.
 inline constexpr std::string_view builtin_prefix = "builtin:";
 
+/// As `weights`, those that the model's authors publish.
+inline constexpr std::string_view published_weights = "hub:coco";
+
 /// A complete, checked configuration. `options()` documents each member.
 struct RunConfig {
   std::string model;
@@ -32,6 +36,9 @@ struct RunConfig {
   int64_t batch = 8;
   int64_t accumulate = 1;
   int64_t seq_len = 256;
+  int64_t image_size = 640;
+  double plain_epochs = 15;
+  std::string residency = "auto";
   int64_t seed = 0;
 
   std::string optimizer = "adamw";
@@ -45,6 +52,7 @@ struct RunConfig {
 
   std::string schedule = "linear";
   int64_t warmup_steps = 100;
+  double warmup_epochs = 0;
   double warmup_momentum = 0;
   double decay_share = 0.8;
   double lr_floor = 0;
@@ -58,18 +66,23 @@ struct RunConfig {
   std::string record;
 
   int64_t eval_every = 0;
+  double eval_epochs = 0;
   int64_t eval_batches = 32;
   int64_t sample_tokens = 200;
   int64_t save_every = 0;
 
   std::map<std::string, double> architecture;
+
+  /// The keys that were given to resume a run. They go over what was changed mid-run.
+  std::set<std::string> given_anew;
 };
 
 /// One setting: a key of the config, the flag of the same name with dashes, and a row of the form.
 struct Option {
   using Field = std::variant<std::string RunConfig::*, int64_t RunConfig::*, double RunConfig::*,
                              bool RunConfig::*>;
-  enum class Path { none, file, folder };
+  enum class Path { none, file, folder, either };
+  enum class Models { all, text, detectors };
 
   std::string_view key;
   Field field;
@@ -80,6 +93,7 @@ struct Option {
   double least = 0;
   double most = 1e12;
   Path path = Path::none;
+  Models models = Models::all;  ///< Those that it has an effect on.
 };
 
 std::span<const Option> options();
@@ -96,7 +110,7 @@ std::string set(Settings& settings, std::string_view key, std::string_view text,
 /// Sets a model's sizes from "NAME=VALUE" pairs, separated by commas. Throws InputError.
 void set_sizes(Settings& settings, std::string_view pairs);
 
-/// `base` with `changes` on top. A new `steps` or `epochs` replaces the other as well.
+/// `base` with `changes` on top. A length in steps replaces the same in epochs, and the reverse.
 Settings overlay(Settings base, const Settings& changes);
 
 /// The general defaults, then `model_defaults`, then `settings`. Throws InputError.

@@ -50,6 +50,50 @@ std::string verdict(const CheckEvent& check) {
   return "Nothing can be captured; every step would run eagerly.";
 }
 
+std::string describe_progress(std::string_view what, double share) {
+  return fmt::format("{}, {:.0f} %", what, 100 * share);
+}
+
+std::vector<std::string> describe(const DatasetSummary& dataset) {
+  std::vector<std::string> lines = {fmt::format("{}, {} classes: {}", dataset.format,
+                                                dataset.classes.size(),
+                                                fmt::join(dataset.classes, ", "))};
+  for (const char* name : {"train", "val", "test"}) {
+    if (!dataset.splits.contains(name)) continue;
+    const DatasetSummary::Split& counts = dataset.splits.at(name);
+    lines.push_back(fmt::format("{}: {} images, {} boxes", name, format_count(counts.images),
+                                format_count(counts.boxes)));
+  }
+  return lines;
+}
+
+std::string describe(const std::map<std::string, double>& metrics) {
+  std::vector<std::string> parts;
+  for (const auto& [name, value] : metrics) {
+    if (name.find('/') == std::string::npos) parts.push_back(fmt::format("{} {:.4g}", name, value));
+  }
+  return fmt::to_string(fmt::join(parts, " · "));
+}
+
+std::string describe_export(const std::string& file, int64_t image_size) {
+  std::string quoted;
+  for (const char letter : file) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return fmt::format(
+      "Wrote {}. With LibreYOLO it becomes ONNX, or with format tensorrt an engine:\n"
+      "libreyolo export --model '{}' --imgsz {} --format onnx",
+      file, quoted, image_size);
+}
+
+Table class_table(const std::map<std::string, double>& metrics) {
+  Table table = {{"Class", "mAP50-95"}};
+  for (const auto& [name, value] : metrics) {
+    const size_t slash = name.find('/');
+    if (slash != std::string::npos)
+      table.push_back({name.substr(slash + 1), fmt::format("{:.3f}", value)});
+  }
+  return table;
+}
+
 Table cost_table(const CompareEvent& comparison) {
   const bool replayed = comparison.tier != Tier::off;
   Table table = {{"", "Eager"}, {"Step time"}, {"GPU busy"}, {"Launches per step"}, {"Memory"}};

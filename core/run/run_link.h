@@ -32,6 +32,9 @@ class RunLink {
   /// A local path for a file that an event names. Throws InputError if it leaves the run folder.
   virtual std::filesystem::path fetch(const std::string& file) = 0;
 
+  /// What holds up the start, such as "Decoding images, 40 %".
+  virtual std::string preparation() { return {}; }
+
   /// Whether commands are taken. Once false, the last event can be read.
   virtual bool live() const = 0;
 };

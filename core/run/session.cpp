@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "run/config_file.h"
+#include "run/report.h"
 #include "run/run_folder.h"
 
 namespace reprise::run {
@@ -20,10 +21,8 @@ bool is_fixed_for_a_run(const std::string& key) {
   return key.starts_with(architecture_prefix) || std::ranges::find(fixed, key) != fixed.end();
 }
 
-Settings resumed_settings(const fs::path& folder, const Settings& changes) {
+Settings resumed_settings(const fs::path& folder, const Settings& checked) {
   Settings stored = read_config(folder / config_name);
-  Settings checked;
-  for (const auto& [key, text] : changes) set(checked, key, text);
   for (const auto& [key, text] : checked) {
     if (is_fixed_for_a_run(key) && stored[key] != text) {
       throw InputError(
@@ -81,19 +80,24 @@ EndEvent Session::work(Engine& engine, Task task, Settings settings,
   const std::unique_lock alone(one_run_at_a_time, std::try_to_lock);
   if (!alone) throw Error("another run is training in this program; stop it first");
 
+  Settings given;
   if (task == Task::resume) {
     const fs::path folder = settings["out"];
     require_run(folder);
     lock.emplace(folder);
-    settings = resumed_settings(folder, settings);
+    for (const auto& [key, text] : settings) set(given, key, text);
+    settings = resumed_settings(folder, given);
   }
   if (settings["model"].empty()) throw InputError("no model is set; `reprise models` lists them");
-  RunConfig config = make_config(engine.model_defaults(settings["model"]), settings);
+  RunConfig config =
+      make_config(engine.model_defaults(settings["model"], !settings["weights"].empty()), settings);
+  for (const auto& [key, text] : given) config.given_anew.insert(key);
   if (config.out.empty()) config.out = next_run_folder(fs::absolute("runs"), config.model);
   const fs::path folder = config.out;
   if (!lock) require_room_for_run(folder);
 
-  const std::unique_ptr<Job> job = engine.prepare(task, config);
+  const std::unique_ptr<Job> job =
+      engine.prepare(task, config, std::bind_front(&Session::note_progress, this));
 
   if (!lock) {
     make_folder(folder);
@@ -105,9 +109,22 @@ EndEvent Session::work(Engine& engine, Task task, Settings settings,
   {
     const std::lock_guard guard(mutex_);
     folder_ = folder;
+    preparation_.clear();
   }
   log_.attach(folder / events_name);
   return job->run(*this, folder);
+}
+
+void Session::note_progress(std::string_view what, double share) {
+  const std::lock_guard guard(mutex_);
+  preparation_ = describe_progress(what, share);
+  const auto stops = [](const Command& command) { return std::holds_alternative<Stop>(command); };
+  if (std::ranges::any_of(commands_, stops)) throw Error("stopped before the first step");
+}
+
+std::string Session::preparation() {
+  const std::lock_guard guard(mutex_);
+  return preparation_;
 }
 
 void Session::send(const Command& command) {

@@ -29,11 +29,13 @@ class Session final : public RunLink, private Channel {
   void send(const Command& command) override;
   EventPage read_events(uint64_t offset) override;
   std::filesystem::path fetch(const std::string& file) override;
+  std::string preparation() override;
   bool live() const override { return live_; }
 
  private:
   void emit_event(const Event& event) override;
   std::optional<Command> next_command(bool wait) override;
+  void note_progress(std::string_view what, double share);
   EndEvent work(Engine& engine, Task task, Settings settings, std::optional<FolderLock>& lock);
 
   EventLog log_;
@@ -41,6 +43,7 @@ class Session final : public RunLink, private Channel {
   std::condition_variable command_sent_;
   std::deque<Command> commands_;
   std::filesystem::path folder_;
+  std::string preparation_;
   std::atomic<bool> live_ = true;
   std::thread worker_;
 };

@@ -30,10 +30,11 @@ void copy_by_name(const std::map<std::string, at::Tensor>& targets, const data::
   for (const auto& [name, target] : targets) target.copy_(content.tensors.at(name));
 }
 
-/// Tensors that hold no weights of the network, or none that it has to load.
-bool is_extra(const std::string& name) {
-  return name.starts_with("optimizer.") || name.starts_with("ema.") ||
-         name.starts_with("random.") || name.ends_with("rotary_emb.inv_freq");
+/// The place in the data and the best score mean nothing on other data.
+void require_same_data(const fs::path& file, const std::string& before, const std::string& now) {
+  if (before == now) return;
+  throw InputError("{}: the run had {}, and the data now has {}; start a new run from its weights",
+                   file.string(), before, now);
 }
 
 void write_if_finite(const fs::path& file, const FlatState& state,
@@ -49,16 +50,13 @@ void write_if_finite(const fs::path& file, const FlatState& state,
 
 }  // namespace
 
-void load_weights(Store& store, const fs::path& source) {
-  fs::path file = source;
-  for (const fs::path name :
-       {run::last_checkpoint_name, run::best_checkpoint_name, {"model.safetensors"}}) {
-    if (fs::is_directory(source) && fs::exists(source / name)) file = source / name;
-  }
-  if (fs::is_directory(file)) throw InputError("{}: holds no checkpoint", source.string());
-  const data::TensorFile content = data::read_safetensors(file);
-  const auto targets = store.named(
+void load_weights(Store& store, const data::TensorFile& content, const fs::path& file,
+                  const std::function<bool(const std::string&)>& is_left_out) {
+  const auto all = store.named(
       {{"values", store.state().at("values")}, {"counters", store.state().at("counters")}});
+  auto targets = all;
+  if (is_left_out)
+    std::erase_if(targets, [&](const auto& named) { return is_left_out(named.first); });
   copy_by_name(targets, content, file);
   for (const auto& [name, tensor] : content.tensors) {
     // Tied weights are stored twice by some writers.
@@ -66,14 +64,14 @@ void load_weights(Store& store, const fs::path& source) {
       const at::Tensor& loaded = content.tensors.at(target.first);
       return loaded.scalar_type() == tensor.scalar_type() && loaded.equal(tensor);
     };
-    if (!targets.contains(name) && !is_extra(name) && std::ranges::none_of(targets, repeats)) {
+    if (!all.contains(name) && std::ranges::none_of(targets, repeats)) {
       throw InputError("{}: the model has no place for {}; is it for another size?", file.string(),
                        name);
     }
   }
 }
 
-double load_checkpoint(Trainer& trainer, const fs::path& file) {
+void load_checkpoint(Trainer& trainer, const fs::path& file) {
   const data::TensorFile content = data::read_safetensors(file);
   const auto text = [&](const std::string& key) -> const std::string& {
     if (content.metadata.contains(key)) return content.metadata.at(key);
@@ -86,13 +84,20 @@ double load_checkpoint(Trainer& trainer, const fs::path& file) {
     throw InputError("{}: its {} is not a number", file.string(), key);
   };
   const run::RunConfig& config = trainer.config();
-  // What the user changed mid-run holds on, unless the config has changed since.
   const Progress progress{
       .step = static_cast<int64_t>(number("step")),
       .position = static_cast<int64_t>(number("position")),
-      .lr = number("configured_lr") == config.lr ? number("lr") : config.lr,
-      .freeze = text("configured_freeze") == config.freeze ? text("freeze") : config.freeze};
+      .lr = config.given_anew.contains("lr") ? config.lr : number("lr"),
+      .freeze = config.given_anew.contains("freeze") ? config.freeze : text("freeze")};
 
+  require_same_data(file, text("data"), trainer.recipe().describe_data());
+  for (const auto& [key, value] : trainer.recipe().metadata()) {
+    if (key == "classes" && text(key) != value) {
+      throw InputError(
+          "{}: the dataset's classes have changed since; start a new run from these weights",
+          file.string());
+    }
+  }
   FlatState state = trainer.store().state();
   const bool has_average = std::ranges::any_of(
       content.tensors, [](const auto& named) { return named.first.starts_with("ema."); });
@@ -103,7 +108,16 @@ double load_checkpoint(Trainer& trainer, const fs::path& file) {
   if (random != content.tensors.end())
     trainer.device().generator().set_state(random->second.clone());
   trainer.set_progress(progress);
-  return number("best_score");
+}
+
+double best_score_in(const fs::path& folder, const std::string& data) {
+  double score = Checkpoints::no_score;
+  if (!exists(folder / run::best_checkpoint_name)) return score;
+  auto metadata = data::read_safetensors(folder / run::best_checkpoint_name).metadata;
+  require_same_data(folder, metadata["data"], data);
+  const std::string_view digits = metadata["score"];
+  std::from_chars(digits.begin(), digits.end(), score);
+  return score;
 }
 
 CheckpointFile::CheckpointFile(Trainer& trainer, run::Channel& channel, fs::path folder,
@@ -129,9 +143,11 @@ void CheckpointFile::stage(const FlatState& state, data::TensorFile extras, int6
   waiting_->step = trainer_.progress().step;
   waiting_->due_after = due_after;
   waiting_->content = std::move(extras);
+  waiting_->content.metadata.merge(trainer_.recipe().metadata());
   waiting_->content.metadata.insert({{"format", "pt"},
                                      {"format_version", std::to_string(run::format_version)},
                                      {"model", trainer_.config().model},
+                                     {"data", trainer_.recipe().describe_data()},
                                      {"step", std::to_string(waiting_->step)}});
 }
 
@@ -185,10 +201,8 @@ void Checkpoints::stage_last() {
       {{random_state_name(trainer_.device()), trainer_.device().generator().get_state()}},
       {{"position", std::to_string(progress.position)},
        {"lr", fmt::to_string(progress.lr)},
-       {"configured_lr", fmt::to_string(trainer_.config().lr)},
-       {"freeze", progress.freeze},
-       {"configured_freeze", trainer_.config().freeze},
-       {"best_score", fmt::to_string(best_score_)}}};
+
+       {"freeze", progress.freeze}}};
   // Only the next step's loss shows whether the last update left usable weights.
   last_.stage(trainer_.store().state(), std::move(extras), progress.step + 1);
 }

@@ -8,11 +8,17 @@
 
 namespace reprise::train {
 
-/// Takes a safetensors file or a run folder. Throws InputError.
-void load_weights(Store& store, const std::filesystem::path& source);
+/// Throws InputError, which names `file`, unless every tensor has its place and every place its
+/// tensor.
+void load_weights(Store& store, const data::TensorFile& content, const std::filesystem::path& file,
+                  const std::function<bool(const std::string&)>& is_left_out = {});
 
-/// Restores all that a run needs to go on, in place, and returns its best score so far.
-double load_checkpoint(Trainer& trainer, const std::filesystem::path& file);
+/// Restores all that a run needs to go on, in place. Throws InputError.
+void load_checkpoint(Trainer& trainer, const std::filesystem::path& file);
+
+/// That of a run's best checkpoint, which may be newer than its last. `data` is as the recipe
+/// describes it. Throws InputError.
+double best_score_in(const std::filesystem::path& folder, const std::string& data);
 
 /// One checkpoint file. The device copies the state to the host in its stream and a thread writes
 /// it, so the steps go on meanwhile.

@@ -71,6 +71,7 @@ class Comparison {
     }
     std::vector<double> times;
     for (const StepResult& result : trainer_.pipeline().drain()) {
+      require_finite(result);
       leg.losses.push_back(result.event.loss);
       times.push_back(result.event.ms);
     }
@@ -187,7 +188,7 @@ run::CompareEvent compare(Trainer& trainer, const std::filesystem::path& folder)
     return event;
   });
   // A fallback in the comparison is not a fallback of the run.
-  if (!event.reason.empty() && trainer.tiers().state() != run::GraphState::fallback) {
+  if (event.tier < wanted && trainer.device().backend()) {
     trainer.graphs().forget_failures();
     trainer.graphs().drop_graphs();
   }

@@ -1,5 +1,8 @@
 #include "train/job.h"
 
+#include "base/text.h"
+#include "data/download.h"
+#include "data/weights.h"
 #include "run/run_folder.h"
 #include "train/compare.h"
 #include "train/loop.h"
@@ -14,6 +17,24 @@ std::string precision_on(const graph::Device& device, const std::string& wanted)
   }
   if (wanted != "auto") return wanted;
   return best == at::kBFloat16 ? "bf16" : best == at::kHalf ? "fp16" : "fp32";
+}
+
+data::TensorFile read_first_weights(const std::string& source, const models::Model& model,
+                                    const run::OnProgress& progress) {
+  if (source != run::published_weights) return data::read_weights(source);
+  const auto& [repository, file] = model.published;
+  if (file.empty()) throw InputError("weights: {} has no published weights", model.name);
+  return data::read_weights(data::fetch_from_hub(repository, file, progress));
+}
+
+void count_in_steps(run::RunConfig& config, double batches_per_epoch) {
+  for (const auto& [epochs, steps] : {std::pair(&config.epochs, &config.steps),
+                                      {&config.warmup_epochs, &config.warmup_steps},
+                                      {&config.eval_epochs, &config.eval_every}}) {
+    if (*epochs == 0) continue;
+    *steps = std::lround(std::ceil(std::exchange(*epochs, 0) * batches_per_epoch /
+                                   static_cast<double>(config.accumulate)));
+  }
 }
 
 std::string explain(const std::exception& error, graph::Device& device) {
@@ -31,25 +52,43 @@ std::string explain(const std::exception& error, graph::Device& device) {
 
 class TrainingJob final : public run::Job {
  public:
-  TrainingJob(run::Task task, run::RunConfig config, std::unique_ptr<graph::Device> device,
-              std::unique_ptr<models::Recipe> recipe)
+  TrainingJob(run::Task task, run::RunConfig config, const models::Model& model,
+              std::unique_ptr<graph::Device> device, const run::OnProgress& progress)
       : task_(task), config_(std::move(config)) {
-    if (config_.epochs > 0) {
-      const double batches = std::exchange(config_.epochs, 0) * recipe->batches_per_epoch();
-      config_.steps = std::lround(std::ceil(batches / static_cast<double>(config_.accumulate)));
-    }
+    const auto checkpoint = std::filesystem::path(config_.out) / run::last_checkpoint_name;
+    const bool continues = task_ == run::Task::resume && std::filesystem::exists(checkpoint);
+    std::optional<data::TensorFile> weights;
+    if (!continues && !config_.weights.empty())
+      weights = read_first_weights(config_.weights, model, progress);
+    std::unique_ptr<models::Recipe> recipe =
+        model.make_recipe({config_, *device, weights ? &*weights : nullptr, progress});
+    count_in_steps(config_, recipe->batches_per_epoch());
+    recipe->set_length(config_.steps * config_.accumulate);
     if (config_.steps == 0) throw InputError("steps: there is nothing to do in 0 steps");
     // The stored config keeps `auto`, so that the run resumes on another machine.
     run::RunConfig settled = config_;
     settled.precision = precision_on(*device, config_.precision);
     trainer_ = std::make_unique<Trainer>(settled, std::move(device), std::move(recipe));
-    set_up_weights();
+    if (task_ == run::Task::resume)
+      best_score_ = best_score_in(config_.out, trainer_->recipe().describe_data());
+    if (continues) {
+      resume_from(checkpoint);
+    } else {
+      start_from(weights);
+    }
   }
 
   const run::RunConfig& config() const override { return config_; }
 
   run::EndEvent run(run::Channel& channel, const std::filesystem::path& folder) override {
     channel.emit_event(start_event(folder));
+    for (const std::string& note : trainer_->recipe().notes()) {
+      channel.emit_event(run::NoticeEvent{trainer_->progress().step, note});
+    }
+    if (task_ == run::Task::resume && trainer_->progress().step == 0) {
+      channel.emit_event(
+          run::NoticeEvent{0, "The run has no last checkpoint, so it starts again."});
+    }
     run::EndEvent end{.step = trainer_->progress().step};
     auto loop = std::make_unique<Loop>(*trainer_, channel, folder, best_score_);
     try {
@@ -74,23 +113,24 @@ class TrainingJob final : public run::Job {
   }
 
  private:
-  void set_up_weights() {
-    const auto checkpoint = std::filesystem::path(config_.out) / run::last_checkpoint_name;
-    if (task_ == run::Task::resume && std::filesystem::exists(checkpoint)) {
-      best_score_ = load_checkpoint(*trainer_, checkpoint);
-      if (trainer_->progress().step > config_.steps) {
-        throw InputError(
-            "{}: the run is already at step {}; steps counts the whole run, so set it higher",
-            config_.out, trainer_->progress().step);
-      }
-      return;
+  void resume_from(const std::filesystem::path& checkpoint) {
+    load_checkpoint(*trainer_, checkpoint);
+    if (trainer_->progress().step > config_.steps) {
+      throw InputError(
+          "{}: the run is already at step {}; steps counts the whole run, so set it higher",
+          config_.out, trainer_->progress().step);
     }
-    if (config_.weights.empty()) {
-      trainer_->store().initialize(config_.seed);
-    } else {
-      load_weights(trainer_->store(), config_.weights);
-    }
-    trainer_->store().reset_average();
+  }
+
+  void start_from(const std::optional<data::TensorFile>& weights) {
+    Store& store = trainer_->store();
+    const auto starts_afresh = [&](const std::string& name) {
+      return trainer_->recipe().starts_afresh(name);
+    };
+    if (!weights || std::ranges::any_of(weights->tensors | std::views::keys, starts_afresh))
+      store.initialize(config_.seed);
+    if (weights) load_weights(store, *weights, config_.weights, starts_afresh);
+    store.reset_average();
   }
 
   run::StartEvent start_event(const std::filesystem::path& folder) {
@@ -104,7 +144,8 @@ class TrainingJob final : public run::Job {
             .precision = trainer_->config().precision,
             .data = recipe.describe_data(),
             .unit = recipe.unit(),
-            .modules = trainer_->store().freezable_modules()};
+            .modules = trainer_->store().freezable_modules(),
+            .classes = split(recipe.metadata()["classes"], "\n")};
   }
 
   run::Task task_;
@@ -116,9 +157,10 @@ class TrainingJob final : public run::Job {
 }  // namespace
 
 std::unique_ptr<run::Job> make_job(run::Task task, const run::RunConfig& config,
+                                   const models::Model& model,
                                    std::unique_ptr<graph::Device> device,
-                                   std::unique_ptr<models::Recipe> recipe) {
-  return std::make_unique<TrainingJob>(task, config, std::move(device), std::move(recipe));
+                                   const run::OnProgress& progress) {
+  return std::make_unique<TrainingJob>(task, config, model, std::move(device), progress);
 }
 
 }  // namespace reprise::train

@@ -8,7 +8,8 @@ namespace reprise::train {
 
 /// Sets up the weights, from `config.out`'s checkpoint if resuming. Throws InputError.
 std::unique_ptr<run::Job> make_job(run::Task task, const run::RunConfig& config,
+                                   const models::Model& model,
                                    std::unique_ptr<graph::Device> device,
-                                   std::unique_ptr<models::Recipe> recipe);
+                                   const run::OnProgress& progress = {});
 
 }  // namespace reprise::train

@@ -20,7 +20,15 @@ run::Outcome Loop::run() {
   const int64_t steps = trainer_.config().steps;
   tell_controls();
   tell_graph_state();
-  for (apply_commands(); !stopped_ && steps_done() < steps; apply_commands()) step();
+  try {
+    for (apply_commands(); !stopped_ && steps_done() < steps; apply_commands()) step();
+  } catch (const InputError&) {
+    // The data is at fault, and the weights are worth keeping.
+    drain();
+    checkpoints_.request();
+    checkpoints_.flush();
+    throw;
+  }
   drain();
   end_recording();
   tell_shapes();
@@ -53,7 +61,8 @@ void Loop::step() {
 void Loop::validate() {
   drain();
   const models::Evaluation evaluation = trainer_.evaluate();
-  channel_.emit_event(run::EvalEvent{steps_done(), evaluation.metrics, evaluation.sample});
+  channel_.emit_event(
+      run::EvalEvent{steps_done(), evaluation.metrics, evaluation.sample, evaluation.pictures});
   if (const std::string failure = trainer_.take_evaluation_failure(); !failure.empty())
     notice(failure);
   if (!std::isfinite(evaluation.score)) {
@@ -72,14 +81,10 @@ void Loop::save_if_due(bool validated) {
 }
 
 void Loop::report(const std::vector<StepResult>& results) {
-  for (const auto& [event, halted] : results) {
-    channel_.emit_event(event);
-    if (halted) {
-      throw Error("the {} became {} at step {}; lower the learning rate and resume",
-                  std::isfinite(event.loss) ? "gradient" : "loss",
-                  std::isinf(event.loss) ? "infinite" : "NaN", event.step);
-    }
-    reported_step_ = event.step;
+  for (const StepResult& result : results) {
+    channel_.emit_event(result.event);
+    require_finite(result);
+    reported_step_ = result.event.step;
   }
 }
 

@@ -1,9 +1,20 @@
 #include "train/pipeline.h"
 
+#include "base/error.h"
 #include "ops/optimizer.h"
 #include "profile/scope.h"
 
 namespace reprise::train {
+
+void require_finite(const StepResult& result) {
+  if (!result.halted) return;
+  const run::StepEvent& event = result.event;
+  throw Error(
+      "the {} became {} at step {}; lower the learning rate",
+      std::isfinite(event.loss) ? "gradient" : "loss",
+      std::isinf(std::isfinite(event.loss) ? event.gradient_norm : event.loss) ? "infinite" : "NaN",
+      event.step);
+}
 
 Pipeline::Pipeline(graph::Device& device) : device_(device) {
   for (Slot& slot : slots_) {

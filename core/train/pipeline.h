@@ -13,6 +13,9 @@ struct StepResult {
   bool halted = false;  ///< By a loss or a gradient that is not finite.
 };
 
+/// Throws Error, which names the step, if it was halted.
+void require_finite(const StepResult& result);
+
 /// Lets the host run a few steps ahead of the device. Each step in flight has its own staging
 /// memory and its own copy of the result.
 class Pipeline {

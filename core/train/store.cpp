@@ -18,6 +18,13 @@ bool lies_in(const std::string& name, const std::string& module) {
   return name == module || name.starts_with(module + ".");
 }
 
+at::Tensor view_in(const at::Tensor& flat, int64_t offset, at::IntArrayRef shape,
+                   bool channels_last) {
+  const at::Tensor values = flat.narrow(0, offset, c10::multiply_integers(shape));
+  if (!channels_last) return values.view(shape);
+  return values.view({shape[0], shape[2], shape[3], shape[1]}).permute({0, 3, 1, 2});
+}
+
 ops::Rule rule_named(const std::string& name) {
   if (name == "adamw") return ops::Rule::adamw;
   return name == "sgd" ? ops::Rule::sgd : ops::Rule::nesterov;
@@ -89,7 +96,7 @@ void Store::bind(at::ScalarType precision) {
         is_low ? working_ : state_[parameter.role == Role::counter ? "counters" : "values"];
     // To autograd it is a tensor of its own, not a view.
     parameter.tensor =
-        flat.narrow(0, offset, parameter.size()).view(parameter.shape()).variable_data();
+        view_in(flat, offset, parameter.shape(), parameter.channels_last).variable_data();
   }
 }
 
@@ -170,8 +177,10 @@ void Store::add_gradients(const std::vector<at::Tensor>& gradients) {
   std::vector<int64_t> rows;
   for (size_t index = 0; index < gradients.size(); ++index) {
     if (!gradients[index].defined()) continue;
-    present.push_back(gradients[index].contiguous());
     rows.push_back(trainable_rows_[index]);
+    const bool channels_last = placed_[rows.back()].parameter.channels_last;
+    present.push_back(
+        (channels_last ? gradients[index].permute({0, 2, 3, 1}) : gradients[index]).contiguous());
     offsets.push_back(placed_[rows.back()].offset);
   }
   ops::add_gradients(gradients_, state_["rows"], present, offsets, rows);
@@ -224,7 +233,7 @@ std::map<std::string, at::Tensor> Store::named(const FlatState& flat) const {
       if ((parameter.role == Role::counter) != (kind == "counters")) continue;
       if (is_moment && parameter.role != Role::trained) continue;
       for (const models::Parameter::Part& part : parameter.parts) {
-        views[prefix + part.name] = buffer.narrow(0, offset, part.size()).view(part.shape);
+        views[prefix + part.name] = view_in(buffer, offset, part.shape, parameter.channels_last);
         offset += part.size();
       }
     }

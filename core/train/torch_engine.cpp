@@ -1,24 +1,36 @@
 #include <ATen/Parallel.h>
 #include <torch/headeronly/version.h>
 
+#include "data/detection/dataset.h"
 #include "graph/graphed_function.h"
+#include "train/inference.h"
 #include "train/job.h"
 
 namespace reprise::train {
 namespace {
+
+template <typename Work>
+auto in_users_words(Work work) {
+  try {
+    return work();
+  } catch (const c10::Error& error) {
+    throw Error("{}", graph::brief_message(error));
+  }
+}
 
 class TorchEngine final : public run::Engine {
  public:
   std::vector<run::ModelInfo> models() override {
     std::vector<run::ModelInfo> infos;
     for (const models::Model& model : models::all_models()) {
-      infos.push_back({model.name, model.count_parameters()});
+      infos.push_back({model.name, model.count_parameters(), model.make_detector != nullptr});
     }
     return infos;
   }
 
-  run::Settings model_defaults(const std::string& model) override {
-    return models::find_model(model).defaults;
+  run::Settings model_defaults(const std::string& model, bool from_weights) override {
+    const models::Model& found = models::find_model(model);
+    return from_weights ? run::overlay(found.defaults, found.tuning) : found.defaults;
   }
 
   std::vector<run::Finding> examine() override {
@@ -30,17 +42,27 @@ class TorchEngine final : public run::Engine {
     return findings;
   }
 
-  std::unique_ptr<run::Job> prepare(run::Task task, const run::RunConfig& config) override {
+  std::unique_ptr<run::Job> prepare(run::Task task, const run::RunConfig& config,
+                                    const run::OnProgress& progress) override {
     const models::Model& model = models::find_model(config.model);
     run::RunConfig named = config;
     named.model = model.name;
-    try {
-      std::unique_ptr<graph::Device> device = graph::open_device(config.device);
-      std::unique_ptr<models::Recipe> recipe = model.make_recipe(named, device->where());
-      return make_job(task, named, std::move(device), std::move(recipe));
-    } catch (const c10::Error& error) {
-      throw Error("{}", graph::brief_message(error));
-    }
+    return in_users_words(
+        [&] { return make_job(task, named, model, graph::open_device(config.device), progress); });
+  }
+
+  run::DatasetSummary describe_data(const std::string& data,
+                                    const run::OnProgress& progress) override {
+    return in_users_words([&] { return summarize(data::open_dataset(data, progress), progress); });
+  }
+
+  run::Detections detect(const run::DetectRequest& request,
+                         const run::OnProgress& progress) override {
+    return in_users_words([&] { return train::detect(request, progress); });
+  }
+
+  int64_t export_weights(const std::string& weights, const std::string& file) override {
+    return in_users_words([&] { return train::export_weights(weights, file); });
   }
 };
 

@@ -34,6 +34,9 @@ Trainer::Trainer(const run::RunConfig& config, std::unique_ptr<graph::Device> de
   at::globalContext().setDeterministicAlgorithms(config.deterministic, /*warn_only=*/false);
   at::globalContext().setDeterministicCuDNN(config.deterministic);
   at::globalContext().setDeterministicFillUninitializedMemory(false);
+  // cuDNN's first guess is often several times slower than its best for narrow layers.
+  at::globalContext().setBenchmarkCuDNN(!config.deterministic);
+  at::globalContext().setBenchmarkLimitCuDNN(3);
   device_->generator().set_current_seed(config.seed);
 }
 
@@ -48,12 +51,14 @@ run::StepMode Trainer::step() {
   run::StepEvent event{
       .step = progress_.step + 1, .mode = run::StepMode::replay, .lr = settings.lr};
   for (int64_t left = config_.accumulate - 1; left >= 0; --left) {
-    const models::Batch batch = recipe_->batch(progress_.position++, staging);
+    const models::Batch batch =
+        recipe_->batch(progress_.position + config_.accumulate - 1 - left, staging);
     const run::StepMode mode = stepper_.run(batch.tensors, left == 0 ? hyper : at::Tensor());
     if (event.mode != run::StepMode::capture && mode != run::StepMode::replay) event.mode = mode;
     event.items += batch.items;
   }
   pipeline_.end_step(event, store_.state().at("control"));
+  progress_.position += config_.accumulate;
   ++progress_.step;
   return event.mode;
 }
@@ -80,9 +85,14 @@ models::Evaluation Trainer::evaluate() {
   const profile::Scope scope("validation");
   store_.swap_with_average();
   store_.refresh_working_copy();
-  models::Evaluation evaluation = recipe_->evaluate(std::bind_front(&Trainer::repeat, this));
-  store_.swap_with_average();
-  return evaluation;
+  try {
+    models::Evaluation evaluation = recipe_->evaluate(std::bind_front(&Trainer::repeat, this));
+    store_.swap_with_average();
+    return evaluation;
+  } catch (const InputError&) {
+    store_.swap_with_average();
+    throw;
+  }
 }
 
 Trainer::Snapshot Trainer::snapshot() {

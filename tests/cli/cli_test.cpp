@@ -162,10 +162,37 @@ TEST_F(CommandLine, ADiskThatTakesNoMoreLeavesARunThatResumes) {
   EXPECT_EQ(losses_in(out).size(), 90);
 }
 
+TEST_F(CommandLine, AResumeKeepsABetterBestAndTakesAGivenRate) {
+  ASSERT_EQ(run_reprise(tiny("train", {"--out", out, "--steps", "200"})).status, 0);
+  const std::filesystem::path best = std::filesystem::path(out) / run::best_checkpoint_name;
+  const std::string before = read_file(best);
+  remove(std::filesystem::path(out) / run::last_checkpoint_name);
+  EXPECT_THAT(run_reprise({"train", "--resume", out, "--steps", "5"}).err,
+              HasSubstr("starts again"));
+  EXPECT_EQ(read_file(best), before);
+  ASSERT_EQ(run_reprise({"train", "--resume", out, "--steps", "6", "--lr", "0.5"}).status, 0);
+  EXPECT_EQ(history_of(out).control.lr, 0.5);
+  const std::string other = folder.write("other.txt", std::string(1000, 'x'));
+  EXPECT_THAT(run_reprise({"train", "--resume", out, "--data", other}).err,
+              HasSubstr("the data now has 1,000 bytes"));
+}
+
+TEST_F(CommandLine, DataThatShrinksMidRunEndsItWithACheckpoint) {
+  const std::string text = folder.write("text.txt", std::string(100'000, 'x'));
+  Process training(
+      reprise_command(tiny("train", {"--out", out, "--steps", "1e9", "--data", text})));
+  wait_for_steps(1);
+  folder.write("text.txt", "x");
+  EXPECT_THAT(training.wait().err, HasSubstr("text.txt: the file has become shorter"));
+  EXPECT_EQ(history_of(out).checkpoints.back().step, history_of(out).step());
+}
+
 TEST_F(CommandLine, ADivergingRunFailsAndSaysAtWhichStep) {
   const Process::Result result = run_reprise(tiny("train", {"--out", out, "--lr", "1e30"}));
   EXPECT_EQ(result.status, 1);
   EXPECT_THAT(result.err, ::testing::ContainsRegex("became (NaN|infinite) at step [0-9]"));
+  EXPECT_THAT(run_reprise(tiny("compare", {"--lr", "1e30"})).err,
+              HasSubstr("lower the learning rate"));
 }
 
 TEST_F(CommandLine, ComparesAndChecksWithoutAGpu) {

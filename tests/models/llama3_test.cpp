@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <torch/csrc/autograd/autograd.h>
 
+#include "data/weights.h"
 #include "engine_support/harness.h"
 #include "models/llama3/sampler.h"
 #include "train/checkpoints.h"
@@ -44,7 +45,7 @@ class Llama3 : public OnDevice {
         run_reference("llama.py", {folder.path(), fmt::format("{{{}}}", fmt::join(members, ","))});
     ASSERT_EQ(made.status, 0) << made.err;
 
-    train::load_weights(trainer->store(), folder.path());
+    train::load_weights(trainer->store(), data::read_weights(folder.path()), folder.path());
     const auto expected = data::read_safetensors(folder / "results.safetensors").tensors;
     const graph::Tree batch = expected.at("windows").to(trainer->device().where());
     const graph::Tree logits = trainer->recipe().forward(batch);

@@ -73,13 +73,19 @@ class FakeEngine final : public run::Engine {
  public:
   std::vector<run::ModelInfo> models() override { return {{"fake", 1}}; }
   std::vector<run::Finding> examine() override { return {}; }
+  run::DatasetSummary describe_data(const std::string&, const run::OnProgress&) override {
+    return {};
+  }
+  run::Detections detect(const run::DetectRequest&, const run::OnProgress&) override { return {}; }
+  int64_t export_weights(const std::string&, const std::string&) override { return 0; }
 
-  run::Settings model_defaults(const std::string& model) override {
+  run::Settings model_defaults(const std::string& model, bool /*from_weights*/) override {
     if (model != "fake") throw InputError("unknown model '{}'", model);
     return {{"steps", "1000000"}, {"architecture.width", "8"}};
   }
 
-  std::unique_ptr<run::Job> prepare(run::Task /*task*/, const run::RunConfig& config) override {
+  std::unique_ptr<run::Job> prepare(run::Task /*task*/, const run::RunConfig& config,
+                                    const run::OnProgress& /*progress*/) override {
     if (config.data.ends_with("missing")) throw InputError("{}: no such file", config.data);
     return std::make_unique<FakeJob>(config);
   }

@@ -19,6 +19,10 @@ namespace {
 // RapidCheck reads its seed from the environment alone. A seed that is already there stands.
 [[maybe_unused]] const int seeded = ::setenv("RC_PARAMS", "seed=2027", 0);
 
+// No test touches the user's own cache.
+const TemporaryFolder cache;
+[[maybe_unused]] const int cache_is_set = ::setenv("XDG_CACHE_HOME", cache.path().c_str(), 1);
+
 }  // namespace
 
 fs::path TempFolder::write(std::string_view name, std::string_view content) const {

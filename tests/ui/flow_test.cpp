@@ -1,5 +1,10 @@
+#include <QListView>
+#include <QTabWidget>
+
 #include "run/run_folder.h"
 #include "support/support.h"
+#include "widgets.h"
+#include "window/main_window.h"
 
 namespace reprise::testing {
 namespace {
@@ -17,6 +22,29 @@ void play_first_minutes(const std::string& device) {
   std::fputs(result.out.c_str(), stdout);
   ASSERT_EQ(result.status, 0) << result.err;
   EXPECT_TRUE(exists(run::list_runs(folder / "runs").at(0) / run::last_checkpoint_name));
+}
+
+TEST(DesktopApp, PreviewsADatasetTrainsADetectorAndEvaluatesIt) {
+  const TempFolder folder;
+  ui::MainWindow window(run::installed_engine(), folder.path());
+  const User user(window);
+  window.show();
+  for (const auto& [key, text] : std::map<QString, QString>{{"model", "yolo9-t"},
+                                                            {"data", "builtin:shapes"},
+                                                            {"image_size", "64"},
+                                                            {"batch", "2"},
+                                                            {"steps", "2"}}) {
+    user.type("field " + key, text);
+  }
+  user.wait_for_text("datasetSummary", "3 classes: circle, square, triangle · train: 400 images");
+  EXPECT_FALSE(user.find<QLineEdit>("field seq_len").isVisible());
+  user.click("start");
+  user.wait_for_text("status", "Finished");
+  EXPECT_EQ(user.find<QListView>("predictions").model()->rowCount(), 8);
+  user.find<QTabWidget>("tabs").setCurrentIndex(4);
+  user.click("Evaluate");
+  user.wait_for_text("detectMessage", "48 images, the worst first");
+  EXPECT_EQ(user.find<QTreeWidget>("classScores").topLevelItemCount(), 3);
 }
 
 TEST(DesktopApp, StartsFlipsRecordsAndComparesWithoutAGpu) { play_first_minutes("cpu"); }

@@ -36,7 +36,7 @@ MainWindow::MainWindow(std::shared_ptr<run::Engine> engine, fs::path runs_folder
       list_(new RunList(runs_folder_)),
       pages_(new QStackedWidget),
       new_run_(new NewRunPage(engine_)),
-      run_page_(new RunPage),
+      run_page_(new RunPage(engine_)),
       trace_page_(new TracePage) {
   trace_page_->setObjectName("trace");
   trace_page_->setContentsMargins(8, 8, 8, 8);
@@ -204,13 +204,22 @@ void MainWindow::resume() {
   const OpenRun& shown = *run_page_->run();
   run::Settings settings = {{"out", shown.folder}};
   const int64_t done = shown.history.step();
-  if (shown.history.start && done >= shown.history.start->steps) {
+  if (shown.history.end && shown.history.end->outcome == run::Outcome::finished) {
     bool accepted = false;
     const double steps = QInputDialog::getDouble(
         this, "Resume", "This run has finished. Train on until step:", 2.0 * done, done + 1.0, 1e12,
         0, &accepted);
     if (!accepted) return;
     settings["steps"] = std::to_string(std::llround(steps));
+  }
+  const std::optional<run::EndEvent>& end = shown.history.end;
+  if (end && end->reason.ends_with("lower the learning rate")) {
+    settings["lr"] =
+        QInputDialog::getText(this, "Resume",
+                              "This run diverged. Go on with the learning rate:", QLineEdit::Normal,
+                              QString::number(shown.history.control.lr / 10))
+            .toStdString();
+    if (settings["lr"].empty()) return;
   }
   try {
     start(run::Task::resume, settings);
@@ -238,7 +247,7 @@ void MainWindow::poll() {
   if (was_unnamed && !live_->folder.empty()) list_->remember(live_->folder);
   if (has_ended && !live_->has_more) end_live_run();
   list_->set_live(live_ ? live_->folder : fs::path());
-  if (changed || has_ended) run_page_->refresh();
+  if (changed || has_ended || (live_ && live_->history.steps.empty())) run_page_->refresh();
 }
 
 void MainWindow::end_live_run() {

@@ -6,9 +6,11 @@
 #include <QLabel>
 #include <QLineEdit>
 #include <QPushButton>
+#include <QTimer>
 #include <QToolButton>
 
 #include "common/text.h"
+#include "window/dataset_preview.h"
 
 namespace reprise::ui {
 namespace {
@@ -46,14 +48,14 @@ QFormLayout* add_section(QVBoxLayout& column, const QString& title) {
 
 void add_labelled(QFormLayout& form, const QString& text, QLayout* field) {
   QLabel* label = plain_label(text);
-  label->setFixedWidth(label->fontMetrics().horizontalAdvance("Most captured shapes  "));
+  label->setFixedWidth(label->fontMetrics().horizontalAdvance("Epochs without mosaic  "));
   form.addRow(label, field);
 }
 
 }  // namespace
 
 RunForm::RunForm(std::shared_ptr<run::Engine> engine)
-    : engine_(std::move(engine)), sizes_(new QLineEdit) {
+    : engine_(std::move(engine)), sizes_(new QLineEdit), preview_(new DatasetPreview(engine_)) {
   auto* column = new QVBoxLayout(this);
   column->setContentsMargins(0, 0, 0, 0);
   column->setSpacing(2);
@@ -63,19 +65,51 @@ RunForm::RunForm(std::shared_ptr<run::Engine> engine)
     if (std::exchange(section, option.section) != option.section)
       form = add_section(*column, to_qt(section));
     add_row(*form, option);
+    if (option.key == "data") form->addRow(preview_);
   }
   sizes_->setObjectName("field architecture");
   auto* row = new QHBoxLayout;
   row->addWidget(sizes_);
   add_labelled(*add_section(*column, "Architecture"), "Sizes", row);
-  fields_["data"]->setPlaceholderText("a text file, a file of tokens, or builtin:stories");
   fields_["out"]->setPlaceholderText("a new folder under runs");
-  connect(models_, &QComboBox::currentTextChanged, this, &RunForm::load_defaults);
+  fields_["weights"]->setPlaceholderText("none: start from scratch");
+  connect(models_, &QComboBox::currentTextChanged, this, &RunForm::follow_model);
+  connect(weights_, &QComboBox::currentTextChanged, this, &RunForm::load_defaults);
+  // A dataset is read once the typing rests.
+  auto* rest = new QTimer(this);
+  rest->setSingleShot(true);
+  rest->setInterval(500);
+  for (const char* key : {"model", "data"})
+    connect(fields_[key], &QLineEdit::textChanged, rest, qOverload<>(&QTimer::start));
+  connect(rest, &QTimer::timeout, this, &RunForm::preview_data);
+  follow_model();
+}
+
+void RunForm::preview_data() {
+  run::Settings typed;
+  run::set(typed, "data", detects_ ? fields_["data"]->text().left(1000).toStdString() : "");
+  preview_->show_dataset(typed["data"]);
+}
+
+void RunForm::follow_model() {
+  const bool detects = detectors_.contains(models_->currentText());
+  const QString published = to_qt(run::published_weights);
+  // Most users fine-tune, so that is what choosing a detector offers.
+  if (std::exchange(detects_, detects) != detects && models_->hasFocus()) {
+    if (weights_->currentText() == (detects ? "" : published))
+      weights_->setEditText(detects ? published : "");
+  }
+  for (const auto& toggle : row_togglers_) toggle(detects);
+  fields_["data"]->setPlaceholderText(
+      detects ? "the folder or zip of a YOLO, COCO or VOC dataset, or builtin:shapes"
+              : "a text file, a file of tokens, or builtin:stories");
+  load_defaults();
 }
 
 void RunForm::add_row(QFormLayout& form, const run::Option& option) {
   std::vector<std::string> choices = option.choices;
   if (std::holds_alternative<bool run::RunConfig::*>(option.field)) choices = {"false", "true"};
+  if (option.key == "weights") choices = {std::string(run::published_weights), ""};
   auto* row = new QHBoxLayout;
   QLineEdit* field = nullptr;
   if (choices.empty() && option.key != "model") {
@@ -87,23 +121,33 @@ void RunForm::add_row(QFormLayout& form, const run::Option& option) {
     for (const std::string& choice : choices) box->addItem(to_qt(choice));
     box->setCurrentIndex(-1);
     if (option.key == "model") models_ = box;
+    if (option.key == "weights") weights_ = box;
     field = box->lineEdit();
     row->addWidget(box, 1);
   }
   field->setObjectName("field " + to_qt(option.key));
   field->setToolTip(plain_tooltip(to_qt(option.help)));
   fields_[std::string(option.key)] = field;
-  if (option.path != run::Option::Path::none) {
-    auto* browse = new QPushButton("Browse…");
-    connect(browse, &QPushButton::clicked, this, [this, field, &option] {
-      const QString path = option.path == run::Option::Path::file
-                               ? QFileDialog::getOpenFileName(this, to_qt(option.label))
-                               : QFileDialog::getExistingDirectory(this, to_qt(option.label));
+  add_browse_button(*row, field, option);
+  add_labelled(form, to_qt(option.label), row);
+  if (option.models == run::Option::Models::all) return;
+  row_togglers_.emplace_back([&form, row, &option](bool detects) {
+    form.setRowVisible(row, detects == (option.models == run::Option::Models::detectors));
+  });
+}
+
+void RunForm::add_browse_button(QBoxLayout& row, QLineEdit* field, const run::Option& option) {
+  using Path = run::Option::Path;
+  for (const Path kind : {Path::file, Path::folder}) {
+    if (option.path != kind && option.path != Path::either) continue;
+    auto* browse = new QPushButton(kind == Path::file ? "File…" : "Folder…");
+    connect(browse, &QPushButton::clicked, this, [this, field, kind, title = to_qt(option.label)] {
+      const QString path = kind == Path::file ? QFileDialog::getOpenFileName(this, title)
+                                              : QFileDialog::getExistingDirectory(this, title);
       if (!path.isEmpty()) field->setText(path);
     });
-    row->addWidget(browse);
+    row.addWidget(browse);
   }
-  add_labelled(form, to_qt(option.label), row);
 }
 
 void RunForm::load_models() {
@@ -111,8 +155,12 @@ void RunForm::load_models() {
   listing_.start([engine = engine_](const std::stop_token&) { return engine->models(); },
                  [this](const std::vector<run::ModelInfo>& models) {
                    const QString typed = models_->currentText();
-                   for (const run::ModelInfo& model : models) models_->addItem(to_qt(model.name));
+                   for (const run::ModelInfo& model : models) {
+                     if (model.detects) detectors_.insert(to_qt(model.name));
+                     models_->addItem(to_qt(model.name));
+                   }
                    models_->setCurrentText(typed.isEmpty() ? models_->itemText(0) : typed);
+                   follow_model();
                  },
                  [this](const QString& message) { emit engine_failed(message); });
 }
@@ -120,8 +168,9 @@ void RunForm::load_models() {
 void RunForm::load_defaults() {
   if (models_->findText(models_->currentText()) < 0) return;
   asking_defaults_.start(
-      [engine = engine_, model = models_->currentText().toStdString()](const std::stop_token&) {
-        return run::to_settings(run::make_config(engine->model_defaults(model), {}));
+      [engine = engine_, model = models_->currentText().toStdString(),
+       tunes = !weights_->currentText().isEmpty()](const std::stop_token&) {
+        return run::to_settings(run::make_config(engine->model_defaults(model, tunes), {}));
       },
       [this](const run::Settings& defaults) {
         for (const auto& [key, field] : fields_) {

@@ -3,15 +3,19 @@
 #include <QWidget>
 
 #include <map>
+#include <set>
 
 #include "common/latest_job.h"
 #include "run/engine.h"
 
+class QBoxLayout;
 class QComboBox;
 class QFormLayout;
 class QLineEdit;
 
 namespace reprise::ui {
+
+class DatasetPreview;
 
 /// A field for each option. An empty field takes the model's default, which it shows faintly.
 class RunForm : public QWidget {
@@ -32,11 +36,20 @@ class RunForm : public QWidget {
  private:
   void add_row(QFormLayout& form, const run::Option& option);
   void load_defaults();
+  void follow_model();
+  void preview_data();
+  void add_browse_button(QBoxLayout& row, QLineEdit* field, const run::Option& option);
 
   std::shared_ptr<run::Engine> engine_;
   std::map<std::string, QLineEdit*> fields_;
   QComboBox* models_ = nullptr;
+  QComboBox* weights_ = nullptr;
   QLineEdit* sizes_;
+  DatasetPreview* preview_;
+  std::set<QString> detectors_;
+  /// Shows or hides each row that only some models have.
+  std::vector<std::function<void(bool detects)>> row_togglers_;
+  bool detects_ = false;
   LatestJob listing_, asking_defaults_;
 };
 

@@ -9,6 +9,7 @@
 #include "common/text.h"
 #include "window/banner.h"
 #include "window/compare_page.h"
+#include "window/detect_page.h"
 #include "window/graph_switch.h"
 #include "window/run_plot.h"
 #include "window/run_status.h"
@@ -17,7 +18,7 @@
 
 namespace reprise::ui {
 
-RunPage::RunPage()
+RunPage::RunPage(std::shared_ptr<run::Engine> engine)
     : switch_(new GraphSwitch),
       light_(plain_label("●")),
       status_(plain_label()),
@@ -27,12 +28,14 @@ RunPage::RunPage()
       training_(new TrainingPage),
       timeline_(new TimelinePage),
       compare_(new ComparePage),
-      check_(new CheckPage) {
+      check_(new CheckPage),
+      detect_(new DetectPage(std::move(engine))) {
   tabs_->setObjectName("tabs");
   tabs_->addTab(training_, "Training");
   tabs_->addTab(timeline_, "Timeline");
   tabs_->addTab(compare_, "Compare");
   tabs_->addTab(check_, "Check");
+  tabs_->addTab(detect_, "Detect");
   auto* column = new QVBoxLayout(this);
   column->addLayout(make_controls());
   column->addWidget(explanation_);
@@ -130,6 +133,9 @@ void RunPage::refresh() {
   timeline_->refresh(run_);
   compare_->refresh(run_);
   check_->refresh(*run_);
+  detect_->refresh(*run_);
+  tabs_->setTabVisible(tabs_->indexOf(detect_),
+                       run_->history.start && !run_->history.start->classes.empty());
   show_answers();
   refresh_controls();
   refresh_status();
@@ -143,10 +149,17 @@ size_t RunPage::answer_count(const Request& request) const {
 
 void RunPage::show_answers() {
   const std::vector<run::NoticeEvent>& notices = run_->history.notices;
-  const bool has_notice = std::exchange(notices_seen_, notices.size()) < notices.size();
+  const size_t seen = std::exchange(notices_seen_, notices.size());
+  const bool has_notice = seen < notices.size();
   if (has_notice) {
-    notice_->tell(QString("Step %1: ").arg(notices.back().step) + to_qt(notices.back().message),
-                  Colors(palette()).capture, "Dismiss", [this] { notice_->tell({}); });
+    QStringList lines;
+    for (const run::NoticeEvent& notice :
+         std::span(notices).last(std::min<size_t>(notices.size() - seen, 4))) {
+      lines << (notice.step == 0 ? "" : QString("Step %1: ").arg(notice.step)) +
+                   to_qt(notice.message);
+    }
+    notice_->tell(lines.join('\n'), Colors(palette()).capture, "Dismiss",
+                  [this] { notice_->tell({}); });
   }
   for (Request& request : requests_) {
     if (!request.answers_before) continue;

@@ -2,6 +2,7 @@
 
 #include <QWidget>
 
+#include "run/engine.h"
 #include "window/open_run.h"
 
 class QAbstractButton;
@@ -14,6 +15,7 @@ namespace reprise::ui {
 class Banner;
 class CheckPage;
 class ComparePage;
+class DetectPage;
 class TimelinePage;
 class TrainingPage;
 
@@ -22,7 +24,7 @@ class RunPage : public QWidget {
   Q_OBJECT
 
  public:
-  RunPage();
+  explicit RunPage(std::shared_ptr<run::Engine> engine);
 
   const std::shared_ptr<OpenRun>& run() const { return run_; }
   void show_run(std::shared_ptr<OpenRun> run);
@@ -64,6 +66,7 @@ class RunPage : public QWidget {
   TimelinePage* timeline_;
   ComparePage* compare_;
   CheckPage* check_;
+  DetectPage* detect_;
   std::array<Request, 3> requests_;
   run::Tier tier_when_on_ = run::Tier::step;
   size_t graph_changes_seen_ = 0;

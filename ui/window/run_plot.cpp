@@ -208,6 +208,8 @@ void RunPlot::fill_graphs() {
       validation->addData(static_cast<double>(event.step), loss->second);
     }
   }
+  if (validation->dataCount() == 0) plot_->removeGraph(validation);
+  add_precision_graphs();
   QCPAxis* losses = loss_->axis(QCPAxis::atLeft);
   losses->rescale();
   losses->scaleRange(1.1);
@@ -215,6 +217,28 @@ void RunPlot::fill_graphs() {
   std::ranges::sort(times);
   time_->axis(QCPAxis::atLeft)
       ->setRange(0, times.empty() ? 1 : 1.35 * times[times.size() - 1 - times.size() / 50]);
+}
+
+void RunPlot::add_precision_graphs() {
+  const Colors colors(palette());
+  const bool detects = run_->history.start && !run_->history.start->classes.empty();
+  QCPAxis* axis = loss_->axis(QCPAxis::atRight);
+  axis->setVisible(detects);
+  axis->setLabel("mAP");
+  axis->setRange(0, 1.05);
+  loss_->insetLayout()->setInsetAlignment(
+      0, Qt::AlignRight | (detects ? Qt::AlignVCenter : Qt::AlignTop));
+  if (!detects) return;
+  for (const auto& [key, name, color] :
+       {std::tuple("map50", "mAP50", colors.capture), {"map50_95", "mAP50-95", colors.text}}) {
+    QCPGraph* graph = add_graph(loss_, color, name);
+    graph->setValueAxis(axis);
+    graph->setScatterStyle(QCPScatterStyle(QCPScatterStyle::ssDisc, 5));
+    for (const run::EvalEvent& event : run_->history.evaluations) {
+      if (event.metrics.contains(key))
+        graph->addData(static_cast<double>(event.step), event.metrics.at(key));
+    }
+  }
 }
 
 void RunPlot::refresh() {

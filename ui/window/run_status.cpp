@@ -31,6 +31,8 @@ RunStatus status_while_live(const run::History& history) {
 
 RunStatus status_of(const OpenRun& run) {
   const run::History& history = run.history;
+  if (const std::string preparation = run.link->preparation(); run.live() && !preparation.empty())
+    return {preparation, Tone::waiting};
   if (run.live()) return status_while_live(history);
   if (run.has_more) return {"Reading", Tone::waiting};
   if (run.is_sample && history.start) {

@@ -16,6 +16,8 @@
 #include "common/table.h"
 #include "common/text.h"
 #include "run/options.h"
+#include "run/report.h"
+#include "window/picture_grid.h"
 #include "window/run_plot.h"
 
 namespace reprise::ui {
@@ -43,7 +45,8 @@ TrainingPage::TrainingPage()
       plot_(new RunPlot),
       shapes_(make_table("shapes", {"", "", "", "", "", "", ""}, 1)),
       sample_caption_(plain_label()),
-      sample_(new QPlainTextEdit) {
+      sample_(new QPlainTextEdit),
+      pictures_(new PictureGrid("predictions", 180)) {
   description_->setObjectName("description");
   description_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
   progress_->setTextVisible(false);
@@ -55,12 +58,14 @@ TrainingPage::TrainingPage()
 
   auto* below = new QSplitter;
   below->addWidget(captioned(plain_label("Captured shapes"), shapes_));
-  below->addWidget(captioned(sample_caption_, sample_));
-  below->setSizes({1600, 1000});
+  QWidget* results = captioned(sample_caption_, sample_);
+  static_cast<QBoxLayout*>(results->layout())->addWidget(pictures_, 1);
+  below->addWidget(results);
+  below->setSizes({1000, 1200});
   auto* splitter = new QSplitter(Qt::Vertical);
   splitter->addWidget(plot_);
   splitter->addWidget(below);
-  splitter->setSizes({2800, 1000});
+  splitter->setSizes({2400, 1000});
   auto* column = new QVBoxLayout(this);
   column->addWidget(description_);
   column->addLayout(make_figure_row());
@@ -130,11 +135,18 @@ void TrainingPage::refresh(const OpenRun& run) {
   show_shapes(history.shapes);
   const run::EvalEvent latest =
       history.evaluations.empty() ? run::EvalEvent{} : history.evaluations.back();
-  std::string caption =
-      latest.step == 0 ? "Sample" : fmt::format("Validation at step {}", format_count(latest.step));
-  for (const auto& [name, value] : latest.metrics)
-    caption += fmt::format(" · {} {:.4g}", name, value);
-  if (sample_caption_->text() != to_qt(caption)) sample_->setPlainText(to_qt(latest.sample));
+  const bool detects = start && !start->classes.empty();
+  sample_->setVisible(!detects);
+  pictures_->setVisible(detects);
+  const std::string caption =
+      latest.step == 0 ? "No validation yet"
+                       : fmt::format("Validation at step {} · {}", format_count(latest.step),
+                                     run::describe(latest.metrics));
+  if (sample_caption_->text() != to_qt(caption)) {
+    sample_->setPlainText(to_qt(latest.sample));
+    pictures_->show_pictures(latest.pictures,
+                             detects ? start->classes : std::vector<std::string>());
+  }
   sample_caption_->setText(to_qt(caption));
 }
 

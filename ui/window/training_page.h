@@ -13,6 +13,7 @@ class QTreeWidget;
 
 namespace reprise::ui {
 
+class PictureGrid;
 class RunPlot;
 
 /// A run's figures, curves, captured shapes and sample, and what can be changed mid-run.
@@ -45,6 +46,7 @@ class TrainingPage : public QWidget {
   QTreeWidget* shapes_;
   QLabel* sample_caption_;
   QPlainTextEdit* sample_;
+  PictureGrid* pictures_;
   std::vector<std::string> modules_;
 };
 

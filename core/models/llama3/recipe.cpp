@@ -4,6 +4,7 @@
 #include <ATen/ops/zeros.h>
 #include <fmt/format.h>
 
+#include "base/error.h"
 #include "data/token_data.h"
 #include "models/llama3/sampler.h"
 
@@ -117,8 +118,10 @@ Model model_of(const std::string& name, const std::array<double, 9>& sizes, cons
             const Network network(Architecture(architecture), parameters);
             return count_trained(parameters);
           },
-          [](const run::RunConfig& config, at::Device device) {
-            return std::make_unique<LlamaRecipe>(config, device);
+          [](const RecipeSetup& setup) {
+            if (setup.config.batch == 0)
+              throw InputError("batch: a language model needs a number above 0");
+            return std::make_unique<LlamaRecipe>(setup.config, setup.device.where());
           }};
 }
 

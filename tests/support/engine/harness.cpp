@@ -46,10 +46,9 @@ run::RunConfig config_of(const run::Settings& settings) {
   return run::make_config(defaults, settings);
 }
 
-std::unique_ptr<models::Recipe> recipe_of(const run::RunConfig& config, const Toy& toy,
-                                          at::Device device) {
-  return config.model.empty() ? make_toy(toy)
-                              : models::find_model(config.model).make_recipe(config, device);
+models::Model model_of(const run::RunConfig& config, const Toy& toy) {
+  if (!config.model.empty()) return models::find_model(config.model);
+  return {.make_recipe = [toy](const models::RecipeSetup&) { return make_toy(toy); }};
 }
 
 }  // namespace
@@ -111,10 +110,8 @@ Trained OnDevice::train(const Trial& trial, const Trained* earlier) const {
   Trained trained = earlier ? *earlier : Trained{.folder = std::make_shared<TempFolder>()};
   run::RunConfig config = config_of(trial.settings);
   config.out = trained.folder->path();
-  std::unique_ptr<graph::Device> device = open_device();
-  std::unique_ptr<models::Recipe> recipe = recipe_of(config, trial.toy, device->where());
   const auto job = train::make_job(earlier ? run::Task::resume : trial.task, config,
-                                   std::move(device), std::move(recipe));
+                                   model_of(config, trial.toy), open_device());
   ScriptedChannel channel(trial.script, trained.history);
   channel.emit_event(job->run(channel, config.out));
   const std::filesystem::path last = *trained.folder / run::last_checkpoint_name;
@@ -142,9 +139,9 @@ Trained OnDevice::expect_equals_eager(const Trial& trial) const {
 std::unique_ptr<train::Trainer> OnDevice::make_trainer(run::Settings settings,
                                                        const Toy& toy) const {
   settings.try_emplace("precision", "fp32");
-  const run::RunConfig config = config_of(settings);
+  run::RunConfig config = config_of(settings);
   std::unique_ptr<graph::Device> device = open_device();
-  std::unique_ptr<models::Recipe> recipe = recipe_of(config, toy, device->where());
+  std::unique_ptr<models::Recipe> recipe = model_of(config, toy).make_recipe({config, *device});
   auto trainer = std::make_unique<train::Trainer>(config, std::move(device), std::move(recipe));
   trainer->store().initialize(0);
   trainer->store().reset_average();

@@ -1,0 +1,29 @@
+#include "cuda/kernel_tools.cuh"
+
+namespace reprise::cuda {
+
+template <typename P>
+__global__ void compose(const uint8_t* images, int64_t side, const ops::Composition* plans,
+                        void* output) {
+  const int64_t at = thread_index();
+  if (at >= side * side) return;
+  float rgb[3];
+  ops::compose_pixel(images, side, plans[blockIdx.y], at % side, at / side, rgb);
+  for (int channel = 0; channel < 3; ++channel) {
+    P pack;
+    pack.set(0, rgb[channel]);
+    pack.store(output, (blockIdx.y * side * side + at) * 3 + channel);
+  }
+}
+
+void launch_compose(Type type, const uint8_t* images, int64_t side, const ops::Composition* plans,
+                    int64_t count, void* output, cudaStream_t stream) {
+  with_pack(type, {3}, {}, [&](auto pack) {
+    if constexpr (decltype(pack)::size == 1) {
+      compose<decltype(pack)><<<dim3(blocks_for(side * side), count), threads, 0, stream>>>(
+          images, side, plans, output);
+    }
+  });
+}
+
+}  // namespace reprise::cuda

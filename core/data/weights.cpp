@@ -1,0 +1,30 @@
+#include "data/weights.h"
+
+#include "base/error.h"
+#include "base/files.h"
+#include "run/run_folder.h"
+
+namespace reprise::data {
+
+TensorFile read_weights(const std::filesystem::path& source) {
+  std::filesystem::path file = source;
+  for (const std::filesystem::path name :
+       {run::last_checkpoint_name, run::best_checkpoint_name, {"model.safetensors"}}) {
+    if (is_directory(source) && exists(source / name)) file = source / name;
+  }
+  if (is_directory(file)) throw InputError("{}: holds no checkpoint", source.string());
+  TensorFile content = MappedFile(file).bytes().starts_with("PK\x03\x04") ? read_libreyolo(file)
+                                                                          : read_safetensors(file);
+  // Where a run keeps an average, that is what it validates.
+  for (auto& [name, tensor] : content.tensors) {
+    if (content.tensors.contains("ema." + name)) tensor = content.tensors.at("ema." + name);
+  }
+  std::erase_if(content.tensors, [](const auto& named) {
+    const std::string& name = named.first;
+    return name.starts_with("optimizer.") || name.starts_with("ema.") ||
+           name.starts_with("random.") || name.ends_with("rotary_emb.inv_freq");
+  });
+  return content;
+}
+
+}  // namespace reprise::data
