@@ -46,10 +46,15 @@ QFormLayout* add_section(QVBoxLayout& column, const QString& title) {
   return form;
 }
 
-void add_labelled(QFormLayout& form, const QString& text, QLayout* field) {
+/// Returns the widget that holds `field`.
+QWidget* add_labelled(QFormLayout& form, const QString& text, QLayout* field) {
   QLabel* label = plain_label(text);
   label->setFixedWidth(label->fontMetrics().horizontalAdvance("Epochs without mosaic  "));
-  form.addRow(label, field);
+  auto* holder = new QWidget;
+  holder->setLayout(field);
+  field->setContentsMargins(0, 0, 0, 0);
+  form.addRow(label, holder);
+  return holder;
 }
 
 }  // namespace
@@ -129,10 +134,10 @@ void RunForm::add_row(QFormLayout& form, const run::Option& option) {
   field->setToolTip(plain_tooltip(to_qt(option.help)));
   fields_[std::string(option.key)] = field;
   add_browse_button(*row, field, option);
-  add_labelled(form, to_qt(option.label), row);
+  QWidget* holder = add_labelled(form, to_qt(option.label), row);
   if (option.models == run::Option::Models::all) return;
-  row_togglers_.emplace_back([&form, row, &option](bool detects) {
-    form.setRowVisible(row, detects == (option.models == run::Option::Models::detectors));
+  row_togglers_.emplace_back([&form, holder, &option](bool detects) {
+    form.setRowVisible(holder, detects == (option.models == run::Option::Models::detectors));
   });
 }
 
