@@ -1,14 +1,17 @@
 format_version: 1
 model: "llama3-debug"
 data: "builtin:stories"
+weights: ""
 steps: 30000
+epochs: 0
 batch: 8
+image_size: 640
 seq_len: 256
 lr: 0.0008
 cuda_graph: "off"
-epochs: 0
 data_format: "auto"
-weights: ""
+plain_epochs: 15
+residency: "auto"
 freeze: ""
 seed: 0
 optimizer: "adamw"
@@ -20,6 +23,7 @@ accumulate: 1
 ema: 0
 schedule: "linear"
 warmup_steps: 100
+warmup_epochs: 0
 warmup_momentum: 0
 decay_share: 0.8
 lr_floor: 0
@@ -30,6 +34,7 @@ graph_warmup: 2
 graph_shapes: 16
 record: ""
 eval_every: 1000
+eval_epochs: 0
 eval_batches: 32
 sample_tokens: 200
 save_every: 0

@@ -27,7 +27,7 @@ TEST(Config, NamesTheFileTheLineAndTheCause) {
       {"lr: 1\nstepz: 3", "config.yaml:2: unknown setting 'stepz'; did you mean 'steps'?"},
       {"learning_rate: 1", "did you mean 'lr'?"},
       {"lr: 0,001", "config.yaml:1: lr: '0,001' is not a number; write decimals with a point"},
-      {"batch: 0", "below the least"},
+      {"seq_len: 0", "below the least"},
       {"batch: 2.5", "not a whole number"},
       {"lr: 1\nLR: 2", "config.yaml:2: lr is already set on line 1"},
       {"optimizer: adam", "did you mean 'adamw'?"},

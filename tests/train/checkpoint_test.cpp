@@ -1,5 +1,6 @@
 #include <ATen/ATen.h>
 
+#include "data/weights.h"
 #include "engine_support/harness.h"
 #include "run/run_folder.h"
 #include "train/schedule.h"
@@ -74,7 +75,7 @@ TEST_P(Checkpoint, WeightsStartANewRunAndWrongOnesAreNamed) {
       train({{{"weights", file}}});
     };
   };
-  data::TensorFile content{source.checkpoint};
+  data::TensorFile content = data::read_weights(source.folder->path());
   content.tensors["tail.weight"] = at::ones({5});
   EXPECT_THAT(load(content), throws<InputError>("no place for tail.weight"));
   content.tensors["head.weight"] = at::ones({2, 2});
