@@ -25,7 +25,7 @@ class EngineJob {
 
   /// `ask` takes a run::OnProgress.
   template <typename Ask, typename Done>
-  void start(Ask ask, Done done) {
+  void start(const Ask& ask, Done done) {
     told_ = std::make_shared<Told>();
     timer_.start(100);
     job_.start(

@@ -5,6 +5,8 @@
 #include <QPainter>
 #include <QStyledItemDelegate>
 
+#include <ranges>
+
 #include "common/colors.h"
 #include "common/latest_job.h"
 #include "common/text.h"
@@ -115,8 +117,8 @@ class PictureGrid::Painter final : public QStyledItemDelegate {
       painter.drawText(tag, Qt::AlignCenter, text);
     };
     for (const run::Box& box : picture.truth) draw(box, picture.found.empty(), false);
-    for (auto box = picture.found.rbegin(); box != picture.found.rend(); ++box) {
-      if (box->score >= model_.confidence) draw(*box, true, true);
+    for (const run::Box& box : picture.found | std::views::reverse) {
+      if (box.score >= model_.confidence) draw(box, true, true);
     }
   }
 

@@ -77,7 +77,7 @@ std::optional<fs::path> FileFinder::find(const fs::path& path) {
   std::error_code unreadable;
   if (exists(path, unreadable)) return path;
   if (!path.has_relative_path()) return std::nullopt;
-  const std::optional<fs::path> parent = find(path.parent_path());
+  std::optional<fs::path> parent = find(path.parent_path());
   if (!parent || path.filename().empty()) return parent;
   const auto [listing, is_new] = listings_.try_emplace(*parent);
   if (is_new) {

@@ -67,8 +67,8 @@ std::optional<run::Picture> read_annotation(const fs::path& file, const ImageInd
   if (!image) throw InputError("{}: its image is nowhere in the dataset's folder", file.string());
   double width = number_at(root.child("size"), "width");
   double height = number_at(root.child("size"), "height");
-  if (!(width >= 1 && height >= 1 &&
-        width * height < 1e9)) {  // NOLINT(readability-simplify-boolean-expr): NaN
+  const bool has_size = width >= 1 && height >= 1 && width * height < 1e9;
+  if (!has_size) {
     const at::Tensor pixels = read_image(*image);
     width = static_cast<double>(pixels.size(1));
     height = static_cast<double>(pixels.size(0));
