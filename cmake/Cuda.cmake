@@ -1,5 +1,8 @@
 # Settles REPRISE_CUDA to ON or OFF, and sets up the toolkit if it is ON.
 
+# CMake 3.25 fails to find a toolkit without this library, which CUDA 13 no longer has.
+add_library(CUDA::nvToolsExt INTERFACE IMPORTED)
+
 if(REPRISE_CUDA STREQUAL AUTO)
   find_package(CUDAToolkit 13 QUIET)
   if(CUDAToolkit_FOUND AND TARGET LibTorch::cuda)

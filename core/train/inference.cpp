@@ -45,13 +45,21 @@ int64_t trained_size(const data::TensorFile& weights) {
 std::vector<run::Picture> labelled_pictures(const run::DetectRequest& request,
                                             const std::vector<std::string>& classes,
                                             const run::OnProgress& progress) {
-  std::string source = request.data;
-  if (source.empty() && run::holds_run(request.weights)) {
-    source = run::read_config(std::filesystem::path(request.weights) / run::config_name)["data"];
-  }
+  const std::filesystem::path folder = request.weights;
+  const std::string own_data =
+      run::holds_run(folder) ? run::read_config(folder / run::config_name)["data"] : "";
+  const std::string source = request.data.empty() ? own_data : request.data;
   data::Dataset dataset = data::open_dataset(source, progress);
   const std::string wanted =
       lowercase(request.split).starts_with("val") ? "val" : lowercase(request.split);
+  std::error_code missing;
+  const bool is_same_place = std::filesystem::equivalent(source, own_data, missing);
+  if (dataset.had_one_split && source != own_data && !is_same_place) {
+    // A set that was brought to be scored is scored whole.
+    std::vector<run::Picture> all = std::move(dataset.splits["train"]);
+    std::ranges::move(dataset.splits["val"], std::back_inserter(all));
+    dataset.splits = {{wanted, std::move(all)}};
+  }
   if (!dataset.splits.contains(wanted))
     throw InputError("{}: has no split '{}'", source, request.split);
   for (run::Picture& picture : dataset.splits[wanted]) {

@@ -74,8 +74,14 @@ TEST_F(DetectorCommands, DescribeTrainEvaluateAndPredict) {
   EXPECT_THAT(run_reprise({"eval", run, "--split", "test"}).err,
               ::testing::HasSubstr("no split 'test'"));
 
-  const std::string image =
-      std::string(std::getenv("XDG_CACHE_HOME")) + "/reprise/shapes-1/val/400.jpg";
+  const std::filesystem::path shapes =
+      std::filesystem::path(std::getenv("XDG_CACHE_HOME")) / "reprise/shapes-1";
+  copy(shapes / "val", folder / "held-out");
+  copy(shapes / "classes.txt", folder / "held-out");
+  EXPECT_THAT(run_reprise({"eval", run, "--data", folder / "held-out"}).out,
+              ::testing::StartsWith("48 images"));
+
+  const std::string image = shapes / "val/400.jpg";
   ASSERT_EQ(
       run_reprise({"predict", run, image, "--confidence", "0", "--out", folder / "drawn"}).status,
       0);

@@ -16,7 +16,6 @@
 namespace reprise::testing {
 namespace {
 
-using ::testing::Contains;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
@@ -172,6 +171,41 @@ TEST_F(Datasets, ReadsPascalVoc) {
   EXPECT_THAT(boxes(open(), "val"), ElementsAre(dog));
   annotate("c", "left");
   EXPECT_THAT([&] { open(); }, throws<InputError>("c.xml:2: a coordinate is not a finite number"));
+}
+
+TEST_F(Datasets, FollowsCvatsListsAndSubfoldersToEachImage) {
+  for (const std::string name : {"a/0", "b/0"}) {
+    image("JPEGImages/" + name + (name == "a/0" ? ".png" : ".jpg"));
+    folder.write("Annotations/" + name + ".xml",
+                 "<annotation><object><name>dog</name><bndbox><xmin>20</xmin><ymin>10</ymin>"
+                 "<xmax>60</xmax><ymax>30</ymax></bndbox></object></annotation>");
+  }
+  image("JPEGImages/unlabelled.jpg");
+  folder.write("ImageSets/Main/Train.txt", "a/0");
+  folder.write("ImageSets/Main/Validation.txt", "b/0");
+  const data::Dataset dataset = open();
+  EXPECT_THAT(dataset.splits.at("train").at(0).file, HasSubstr("a/0.png"));
+  EXPECT_THAT(dataset.splits.at("val").at(0).file, HasSubstr("b/0.jpg"));
+  EXPECT_THAT(dataset.problems, ElementsAre(HasSubstr("without an annotation, left out: 1")));
+}
+
+TEST_F(Datasets, TakesTheBoxOfAPoseRowAndSplitsWhenValIsMissing) {
+  yolo("1 0.5 0.5 0.5 0.5 0.1 0.1 2 0.9 0.9 2",
+       "train: images/train\nval: ../lost/pictures\nkpt_shape: [2, 3]\nnames: [cat, dog]");
+  const data::Dataset dataset = open();
+  EXPECT_THAT(boxes(dataset), ElementsAre(dog));
+  EXPECT_THAT(dataset.problems,
+              ElementsAre(HasSubstr("was not found; tried"), HasSubstr("no validation split")));
+}
+
+TEST_F(Datasets, RefusesClassListsThatDisagree) {
+  yolo("1 0.5 0.5 0.5 0.5");
+  remove(folder / "data.yaml");
+  folder.write("labels/train/classes.txt", "cat");
+  folder.write("labels/val/_darknet.labels", "cat\ndog");
+  EXPECT_THAT(boxes(open()), ElementsAre(dog));
+  folder.write("labels/train/classes.txt", "dog\ncat");
+  EXPECT_THAT([&] { open(); }, throws<InputError>("has 'cat' where"));
 }
 
 TEST_F(Datasets, TurnsImagesUprightUnderAllOrientations) {

@@ -15,6 +15,8 @@ struct Dataset {
   std::map<std::string, std::vector<run::Picture>> splits;
   /// What was mended or left out, in sentences.
   std::vector<std::string> problems;
+  /// Set if the source has one split alone, which "train" and "val" then share.
+  bool had_one_split = false;
 };
 
 /// Reads the labels of a YOLO, COCO or Pascal VOC dataset from its folder, its zip or its main

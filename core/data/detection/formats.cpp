@@ -122,7 +122,8 @@ void DatasetBuilder::add_box(run::Picture& picture, int32_t label, std::array<do
 
 Dataset DatasetBuilder::finish(const fs::path& source) {
   std::erase_if(dataset.splits, [](const auto& named) { return named.second.empty(); });
-  if (!dataset.splits.contains("train") && dataset.splits.size() == 1) {
+  dataset.had_one_split = dataset.splits.size() == 1;
+  if (!dataset.splits.contains("train") && dataset.had_one_split) {
     dataset.splits = {{"train", std::move(dataset.splits.begin()->second)}};
   }
   const std::vector<run::Picture>& training = dataset.splits["train"];
@@ -167,7 +168,10 @@ std::optional<fs::path> ImageIndex::find(std::string name, const fs::path& annot
     const std::string& path = entry.second.native();
     const std::string lower = lowercase(path);
     // Segmentation masks share their images' names.
-    return std::tuple(lower.ends_with("/" + name), lower.find("segmentation") == std::string::npos,
+    const bool mirrors =
+        entry.second.parent_path().filename() == annotation.parent_path().filename();
+    return std::tuple(lower.ends_with("/" + name), mirrors,
+                      lower.find("segmentation") == std::string::npos,
                       split_named_in(entry.second.parent_path()) == split_named_in(annotation),
                       std::ranges::mismatch(path, annotation.native()).in1 - path.begin());
   };

@@ -2,6 +2,7 @@
 
 #include <charconv>
 #include <cmath>
+#include <set>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -23,14 +24,26 @@ double number_at(pugi::xml_node node, const char* name) {
 /// The split of each annotation by its name, from ImageSets/Main.
 std::map<std::string, std::string> listed_splits(const Files& files) {
   std::map<std::string, std::string> splits;
-  for (const std::string list : {"test", "trainval", "train", "val"}) {
+  for (const std::string list :
+       {"test", "default", "trainval", "train", "training", "val", "valid", "validation"}) {
     for (const fs::path& file : files) {
       if (!lowercase(file.string()).ends_with("/main/" + list + ".txt")) continue;
       for (const std::string& name : split(read_text(file), "\r\n"))
-        splits[lowercase(name)] = list == "trainval" ? "train" : list;
+        splits[lowercase(name)] = split_named_in(list);
     }
   }
   return splits;
+}
+
+void count_unused_images(const Files& files, DatasetBuilder& builder) {
+  std::set<std::string> used;
+  for (const auto& [name, pictures] : builder.dataset.splits) {
+    for (const run::Picture& picture : pictures) used.insert(picture.file);
+  }
+  for (const fs::path& file : files) {
+    if (!has_image_extension(file) || used.contains(file)) continue;
+    builder.count("Images without an annotation, left out", [&] { return file.string(); });
+  }
 }
 
 void sort_classes(Dataset& dataset) {
@@ -59,10 +72,15 @@ std::optional<run::Picture> read_annotation(const fs::path& file, const ImageInd
   if (!parsed)
     throw InputError("{}: not valid XML: {}", place_at(parsed.offset), parsed.description());
   const pugi::xml_node root = document.child("annotation");
+  if (document.child("annotations").child("image")) {
+    throw InputError(
+        "{}: this is CVAT's own format; export the dataset as COCO, YOLO or Pascal VOC",
+        file.string());
+  }
   if (!root) return std::nullopt;
 
   // Renaming a pair of files leaves the old name inside.
-  std::optional<fs::path> image = index.find(file.stem().string() + ".jpg", file);
+  std::optional<fs::path> image = index.find(file.stem(), file);
   if (!image) image = index.find(std::string(trimmed(root.child_value("filename"))), file);
   if (!image) throw InputError("{}: its image is nowhere in the dataset's folder", file.string());
   double width = number_at(root.child("size"), "width");
@@ -95,7 +113,12 @@ void read_voc(const fs::path& root, const Files& files, DatasetBuilder& builder)
   const ImageIndex index(files);
   const std::map<std::string, std::string> listed = listed_splits(files);
   for (const fs::path& file : with_extension(files, ".xml")) {
-    const auto entry = listed.find(lowercase(file.stem().string()));
+    const std::string path = lowercase(fs::path(file).replace_extension().string());
+    constexpr std::string_view folder = "/annotations/";
+    const size_t below = path.rfind(folder);
+    auto entry =
+        below == std::string::npos ? listed.end() : listed.find(path.substr(below + folder.size()));
+    if (entry == listed.end()) entry = listed.find(fs::path(path).filename());
     if (!listed.empty() && entry == listed.end()) {
       builder.count("Annotations in no list of ImageSets, left out", [&] { return file.string(); });
     } else if (std::optional<run::Picture> picture = read_annotation(file, index, builder)) {
@@ -105,6 +128,7 @@ void read_voc(const fs::path& root, const Files& files, DatasetBuilder& builder)
       builder.dataset.splits[name].push_back(std::move(*picture));
     }
   }
+  count_unused_images(files, builder);
   sort_classes(builder.dataset);
 }
 

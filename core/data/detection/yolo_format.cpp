@@ -72,13 +72,15 @@ class YoloReader {
     for (std::string row; ++number, std::getline(lines, row);) {
       if (trimmed(row).empty()) continue;
       const auto place = [&] { return fmt::format("{}:{}", labels->string(), number); };
-      const std::vector<double> numbers = numbers_of_row(row, place);
+      std::vector<double> numbers = numbers_of_row(row, place);
+      if (has_keypoints && numbers.size() > 5) numbers.resize(5);
       const std::array<double, 4> edges = edges_of_row(numbers, place);
       builder_.add_box(picture, class_of(numbers[0], place), edges, place);
     }
   }
 
   FileFinder finder;
+  bool has_keypoints = false;  ///< They follow the box in each row.
 
  private:
   std::optional<fs::path> labels_of(const fs::path& image) {
@@ -164,6 +166,27 @@ std::vector<std::string> class_names_in(const YAML::Node& root, const fs::path& 
   return classes;
 }
 
+/// labelImg writes one list in each folder, and extends it as classes are added.
+std::vector<std::string> listed_classes(const Files& files) {
+  std::vector<std::string> classes;
+  fs::path source;
+  for (const fs::path& file : files) {
+    const fs::path name = lowercase(file.filename().string());
+    if (name != "classes.txt" && name.extension() != ".names" && name.extension() != ".labels")
+      continue;
+    std::vector<std::string> listed = split(read_text(file), "\r\n");
+    const auto [ours, theirs] = std::ranges::mismatch(classes, listed);
+    if (ours != classes.end() && theirs != listed.end()) {
+      throw InputError("{}: has '{}' where {} has '{}', so their labels do not agree",
+                       file.string(), *theirs, source.string(), *ours);
+    }
+    if (theirs == listed.end()) continue;
+    classes = std::move(listed);
+    source = file;
+  }
+  return classes;
+}
+
 void read_yaml_splits(const YAML::Node& root, const fs::path& file, YoloReader& reader,
                       DatasetBuilder& builder) {
   Files bases = {file.parent_path()};
@@ -185,8 +208,8 @@ void read_yaml_splits(const YAML::Node& root, const fs::path& file, YoloReader& 
       try {
         found = locate(reader.finder, entry, bases, what);
       } catch (const InputError& missing) {
-        // Exports name a test split that they do not hold.
-        if (split_name != "test") throw;
+        // Exports name splits that they do not hold.
+        if (split_name == "train") throw;
         builder.dataset.problems.push_back(std::string(missing.what()) + ".");
         continue;
       }
@@ -211,6 +234,7 @@ void read_yolo_yaml(const fs::path& file, DatasetBuilder& builder) {
     if (!root.IsMap())
       throw InputError("{}: a data.yaml has lines such as 'train: images/train'", file.string());
     YoloReader reader(builder, class_names_in(root, file));
+    reader.has_keypoints = root["kpt_shape"].IsDefined();
     read_yaml_splits(root, file, reader, builder);
   } catch (const YAML::Exception& error) {
     throw InputError("{}:{}: {}", file.string(), error.mark.line + 1, error.msg);
@@ -218,11 +242,7 @@ void read_yolo_yaml(const fs::path& file, DatasetBuilder& builder) {
 }
 
 void read_yolo_folder(const fs::path& root, const Files& files, DatasetBuilder& builder) {
-  const auto names = std::ranges::find_if(files, [](const fs::path& file) {
-    return lowercase(file.filename().string()) == "classes.txt" || file.extension() == ".names";
-  });
-  YoloReader reader(builder, names == files.end() ? std::vector<std::string>()
-                                                  : split(read_text(*names), "\r\n"));
+  YoloReader reader(builder, listed_classes(files));
   for (const fs::path& file : files) {
     if (has_image_extension(file))
       reader.add_image(split_named_in(file.parent_path().lexically_relative(root)), file);
