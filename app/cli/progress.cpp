@@ -4,6 +4,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <cmath>
+
 #include "base/text.h"
 #include "run/report.h"
 
@@ -53,10 +55,10 @@ void Progress::tell(const run::Event& event) {
 }
 
 std::string Progress::figures() const {
-  return fmt::format("{}/{}  loss {:.4f}  {:.3g} ms  {} {}/s", history_.step(),
-                     history_.start->steps, history_.steps.back().loss, history_.recent_ms(),
-                     format_count(static_cast<int64_t>(history_.items_per_second())),
-                     history_.start->unit);
+  return fmt::format(
+      "{}/{}  loss {:.4f}  {}  {} {}/s", history_.step(), history_.start->steps,
+      history_.steps.back().loss, format_nanoseconds(std::llround(history_.recent_ms() * 1e6)),
+      format_count(static_cast<int64_t>(history_.items_per_second())), history_.start->unit);
 }
 
 void Progress::redraw(const std::string& preparation) {

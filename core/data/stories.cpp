@@ -10,7 +10,8 @@ namespace reprise::data {
 
 std::string generate_stories() {
   using Words = std::vector<std::string_view>;
-  const Words animals = {"fox", "heron", "badger", "otter", "wren", "hare", "toad", "owl", "mole"};
+  const Words animals = {"fox",  "heron", "badger", "beaver", "wren",
+                         "hare", "toad",  "crow",   "mole"};
   const Words moods = {"patient", "clever", "sleepy", "proud", "gentle", "hungry", "young", "shy"};
   const Words places = {"mill", "river", "orchard", "bridge", "harbour", "meadow", "tower", "well"};
   const Words things = {"lantern", "key", "map", "bell", "basket", "feather", "coin", "ladder"};
