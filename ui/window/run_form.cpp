@@ -1,8 +1,8 @@
 #include "window/run_form.h"
 
+#include <QBoxLayout>
 #include <QComboBox>
 #include <QFileDialog>
-#include <QFormLayout>
 #include <QLabel>
 #include <QLineEdit>
 #include <QPushButton>
@@ -24,9 +24,9 @@ QString sizes_in(const run::Settings& settings, const QString& separator) {
   return sizes.join(separator);
 }
 
-QFormLayout* add_section(QVBoxLayout& column, const QString& title) {
+QVBoxLayout* add_section(QVBoxLayout& column, const QString& title) {
   auto* body = new QWidget;
-  auto* form = new QFormLayout(body);
+  auto* form = new QVBoxLayout(body);
   form->setContentsMargins(0, 0, 0, 4);
   if (column.count() > 0) {
     auto* header = new QToolButton;
@@ -46,14 +46,15 @@ QFormLayout* add_section(QVBoxLayout& column, const QString& title) {
   return form;
 }
 
-/// Returns the widget that holds `field`.
-QWidget* add_labelled(QFormLayout& form, const QString& text, QLayout* field) {
+/// Returns the whole row, so that it can be hidden.
+QWidget* add_labelled(QVBoxLayout& form, const QString& text, QBoxLayout* field) {
   QLabel* label = plain_label(text);
   label->setFixedWidth(label->fontMetrics().horizontalAdvance("Epochs without mosaic  "));
   auto* holder = new QWidget;
-  holder->setLayout(field);
+  field->insertWidget(0, label);
   field->setContentsMargins(0, 0, 0, 0);
-  form.addRow(label, holder);
+  holder->setLayout(field);
+  form.addWidget(holder);
   return holder;
 }
 
@@ -64,13 +65,13 @@ RunForm::RunForm(std::shared_ptr<run::Engine> engine)
   auto* column = new QVBoxLayout(this);
   column->setContentsMargins(0, 0, 0, 0);
   column->setSpacing(2);
-  QFormLayout* form = nullptr;
+  QVBoxLayout* form = nullptr;
   std::string_view section;
   for (const run::Option& option : run::options()) {
     if (std::exchange(section, option.section) != option.section)
       form = add_section(*column, to_qt(section));
     add_row(*form, option);
-    if (option.key == "data") form->addRow(preview_);
+    if (option.key == "data") form->addWidget(preview_);
   }
   sizes_->setObjectName("field architecture");
   auto* row = new QHBoxLayout;
@@ -111,7 +112,7 @@ void RunForm::follow_model() {
   load_defaults();
 }
 
-void RunForm::add_row(QFormLayout& form, const run::Option& option) {
+void RunForm::add_row(QVBoxLayout& form, const run::Option& option) {
   std::vector<std::string> choices = option.choices;
   if (std::holds_alternative<bool run::RunConfig::*>(option.field)) choices = {"false", "true"};
   if (option.key == "weights") choices = {std::string(run::published_weights), ""};
@@ -136,8 +137,8 @@ void RunForm::add_row(QFormLayout& form, const run::Option& option) {
   add_browse_button(*row, field, option);
   QWidget* holder = add_labelled(form, to_qt(option.label), row);
   if (option.models == run::Option::Models::all) return;
-  row_togglers_.emplace_back([&form, holder, &option](bool detects) {
-    form.setRowVisible(holder, detects == (option.models == run::Option::Models::detectors));
+  row_togglers_.emplace_back([holder, &option](bool detects) {
+    holder->setVisible(detects == (option.models == run::Option::Models::detectors));
   });
 }
 

@@ -10,7 +10,7 @@
 
 class QBoxLayout;
 class QComboBox;
-class QFormLayout;
+class QVBoxLayout;
 class QLineEdit;
 
 namespace reprise::ui {
@@ -34,7 +34,7 @@ class RunForm : public QWidget {
   void engine_failed(const QString& message);
 
  private:
-  void add_row(QFormLayout& form, const run::Option& option);
+  void add_row(QVBoxLayout& form, const run::Option& option);
   void load_defaults();
   void follow_model();
   void preview_data();
