@@ -30,4 +30,5 @@ enable_language(CUDA)
 find_path(CUPTI_INCLUDE_DIR cupti.h REQUIRED
   HINTS ${CUDAToolkit_INCLUDE_DIRS} ${CUDAToolkit_LIBRARY_ROOT}/extras/CUPTI/include)
 find_library(CUPTI_LIBRARY NAMES cupti libcupti.so.13 REQUIRED
-  HINTS ${CUDAToolkit_LIBRARY_DIR} ${CUDAToolkit_LIBRARY_ROOT}/extras/CUPTI/lib64)
+  HINTS ${CUDAToolkit_LIBRARY_DIR} ${CUDAToolkit_LIBRARY_ROOT}/extras/CUPTI/lib64
+        ${CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES})
