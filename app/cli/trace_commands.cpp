@@ -1,107 +1,124 @@
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include "base/text.h"
 #include "commands.h"
-#include "table.h"
 #include "trace/reader.h"
-#include "trace/summary.h"
+#include "trace/writer.h"
+#include "trace_text.h"
 
 namespace reprise::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-Json rows_json(const std::vector<trace::KernelRow>& rows) {
-  Json list = Json::array();
-  for (const trace::KernelRow& row : rows) {
-    list.push_back({{"name", row.name}, {"count", row.count}, {"total_ns", row.total}});
+trace::Trace read_and_report(const CLI::Option* file) {
+  const auto path = file->as<std::string>();
+  trace::Trace trace = trace::read_trace(path);
+  for (const std::string& note : trace.report().notes) {
+    fmt::print(stderr, "{}: {}\n", printable(path), printable(note));
   }
-  return list;
+  return trace;
 }
 
-Json summary_json(const trace::Trace& trace, const trace::Summary& summary) {
-  Json modules = Json::array();
-  for (const trace::ModuleRow& row : summary.modules) {
-    modules.push_back({{"name", row.path},
-                       {"count", row.count},
-                       {"total_ns", row.total},
-                       {"self_ns", row.self},
-                       {"forward_ns", row.forward},
-                       {"backward_ns", row.backward}});
-  }
-  Json steps = Json::array();
-  for (const trace::StepFigures& step : summary.steps) {
-    const trace::Breakdown& parts = step.breakdown;
-    steps.push_back({{"step", step.number},
-                     {"rank", step.rank},
-                     {"total_ns", step.window.length()},
-                     {"compute_ns", parts.compute},
-                     {"memory_ns", parts.memory},
-                     {"communication_ns", parts.communication},
-                     {"idle_launch_ns", parts.idle_launch},
-                     {"idle_sync_ns", parts.idle_sync},
-                     {"idle_between_ns", parts.idle_between},
-                     {"gpu_events", step.gpu_events},
-                     {"launch_calls", step.launch_calls},
-                     {"graph_launches", step.graph_launches}});
-  }
-  const trace::ImportReport& report = trace.report();
-  return {{"gpu_events", summary.gpu_events},
-          {"gpu_span_ns", summary.gpu_span},
-          {"gpu_busy_ns", summary.gpu_busy},
-          {"skipped_events", report.skipped_events},
-          {"repaired_events", report.repaired_events},
-          {"dropped_records", report.dropped_records},
-          {"truncated", report.truncated},
-          {"module_share", summary.module_share()},
-          {"labelled_share", summary.labelled_share()},
-          {"steps", steps},
-          {"kernels", rows_json(summary.kernels)},
-          {"operators", rows_json(summary.operators)},
-          {"modules", modules}};
+const CLI::Option* add_trace_file(CLI::App& command, const std::string& name) {
+  return command.add_option(name)->description("A trace, or a folder of ranks.")->required();
 }
 
-std::string percent(double share) { return fmt::format("{:.1f} %", 100 * share); }
-
-void print_section(const Rows& rows, std::string_view alignment) {
-  if (rows.size() == 1) return;
-  fmt::print("\n");
-  print_table(rows, alignment);
+const CLI::Option* add_range(CLI::App& command, const std::string& name) {
+  return command.add_option(name)
+      ->description("Milliseconds from the trace's start.")
+      ->type_name("FROM:TO")
+      ->delimiter(':')
+      ->type_size(2)
+      ->check(CLI::Range(0.0, 1e12));
 }
 
-void print_summary(const trace::Trace& trace, const trace::Summary& summary, size_t most_rows) {
-  const auto time = format_nanoseconds;
-  if (summary.host_only) {
-    fmt::print("{} slices over {}, none on a GPU. Times are those of the operators.\n",
-               format_count(std::ssize(trace)), time(trace.range().length()));
-  } else {
-    fmt::print("{} GPU events over {}, busy {} of it. {} of kernel time has a module or phase.\n",
-               format_count(summary.gpu_events), time(summary.gpu_span),
-               percent(summary.busy_share()), percent(summary.labelled_share()));
+std::optional<trace::TimeRange> range_in(const trace::Trace& trace, const CLI::Option* option) {
+  if (option->empty()) return std::nullopt;
+  const auto [from, to] = option->as<std::pair<double, double>>();
+  const trace::TimeRange range{trace.range().begin + std::llround(from * 1e6),
+                               trace.range().begin + std::llround(to * 1e6)};
+  if (range.clipped_to(trace.range()).empty()) {
+    throw InputError("{} {}:{} holds nothing of a trace that is {} long", option->get_name(), from,
+                     to, format_nanoseconds(trace.range().length()));
   }
-  Rows steps = {{"step", "time", "compute", "copies", "communication", "idle", "launches"}};
-  for (const auto& step : summary.steps | std::views::take(summary.host_only ? 0 : most_rows)) {
-    const trace::Breakdown& parts = step.breakdown;
-    const std::string rank = trace.ranks().size() > 1 ? fmt::format("rank {}, ", step.rank) : "";
-    steps.push_back({rank + std::to_string(step.number), time(step.window.length()),
-                     time(parts.compute), time(parts.memory), time(parts.communication),
-                     time(parts.idle()), format_count(step.launch_calls)});
+  return range;
+}
+
+/// The choice between text, JSON and one table as CSV.
+class Format {
+ public:
+  Format(CLI::App& command, const std::vector<std::string>& tables)
+      : json_(command.add_flag("--json")->description("Prints JSON, with every row.")),
+        csv_(command.add_option("--csv")
+                 ->description("Prints one table as CSV, with every row.")
+                 ->expected(0, 1)
+                 ->default_str("kernels")
+                 ->check(CLI::IsMember(tables, CLI::ignore_case))
+                 ->excludes("--json")),
+        rows_(command.add_option("--rows")
+                  ->description("Rows in each table of the text.")
+                  ->default_val(15)
+                  ->check(CLI::PositiveNumber)) {}
+
+  bool is_text() const { return json_->empty() && csv_->empty(); }
+  size_t rows() const { return rows_->as<size_t>(); }
+
+  void print(const Json& answers) const {
+    if (csv_->empty()) {
+      fmt::print("{}\n", answers.dump(-1, ' ', false, Json::error_handler_t::replace));
+    } else {
+      fmt::print("{}", to_csv(answers.at(lowercase(csv_->as<std::string>()))));
+    }
   }
-  print_section(steps, ">>>>>>>");
-  Rows modules = {{"share", "total", "forward", "backward", "module"}};
-  for (const trace::ModuleRow& row : summary.modules | std::views::take(most_rows)) {
-    modules.push_back(
-        {percent(row.share), time(row.total), time(row.forward), time(row.backward), row.path});
-  }
-  print_section(modules, ">>>><");
-  Rows kernels = {{"share", "total", "count", "mean", summary.host_only ? "operator" : "kernel"}};
-  for (const auto& row :
-       (summary.host_only ? summary.operators : summary.kernels) | std::views::take(most_rows)) {
-    kernels.push_back({percent(row.share), time(row.total), format_count(row.count),
-                       time(row.mean()), trace::short_name(row.name)});
-  }
-  print_section(kernels, ">>>><");
+
+ private:
+  const CLI::Option* json_;
+  const CLI::Option* csv_;
+  const CLI::Option* rows_;
+};
+
+void add_summary(CLI::App& command) {
+  const CLI::Option* file = add_trace_file(command, "file");
+  const CLI::Option* range = add_range(command, "--range");
+  const Format format(command,
+                      {"kernels", "operators", "modules", "steps", "findings", "graphs", "nodes"});
+  command.callback([=] {
+    const trace::Trace trace = read_and_report(file);
+    const trace::Answers answers = answers_about(trace, range_in(trace, range));
+    if (format.is_text()) return print_answers(trace, answers, format.rows());
+    format.print(answers_json(trace, answers));
+  });
+}
+
+void add_diff(CLI::App& command) {
+  const std::array files = {add_trace_file(command, "A"), add_trace_file(command, "B")};
+  const std::array ranges = {add_range(command, "--range-a"), add_range(command, "--range-b")};
+  const Format format(command, {"kernels", "modules", "step"});
+  command.callback([=] {
+    const auto side = [&](size_t index) {
+      const trace::Trace trace = read_and_report(files[index]);
+      return trace::MeanStep(trace, range_in(trace, ranges[index]));
+    };
+    const trace::MeanStep before = side(0);
+    const trace::Diff changes = diff(before, side(1));
+    if (format.is_text()) return print_diff(changes, format.rows());
+    format.print(diff_json(changes));
+  });
+}
+
+void add_export(CLI::App& command) {
+  const CLI::Option* file = add_trace_file(command, "file");
+  const CLI::Option* out =
+      command.add_option("out")
+          ->description("A new .json or .json.gz file, or a folder for one file a rank.")
+          ->required();
+  const CLI::Option* range = add_range(command, "--range");
+  command.callback([=] {
+    const std::filesystem::path path = out->as<std::string>();
+    if (is_regular_file(path)) throw InputError("{}: exists already", path.string());
+    const trace::Trace trace = read_and_report(file);
+    if (!trace::has_trace_name(path)) return write_ranks(trace, path, range_in(trace, range));
+    write_trace(trace, path, {range_in(trace, range)});
+  });
 }
 
 }  // namespace
@@ -109,24 +126,9 @@ void print_summary(const trace::Trace& trace, const trace::Summary& summary, siz
 void add_trace_commands(CLI::App& app) {
   CLI::App* traces =
       app.add_subcommand("trace", "Reads recordings and PyTorch traces.")->require_subcommand(1);
-  CLI::App* command = traces->add_subcommand("summary", "Shows where the time went.");
-  const CLI::Option* file =
-      command->add_option("file")->description("A trace, or a folder of ranks.")->required();
-  const CLI::Option* json =
-      command->add_flag("--json")->description("Prints JSON, with every row.");
-  const CLI::Option* rows = command->add_option("--rows")
-                                ->description("Rows in each table.")
-                                ->default_val(15)
-                                ->check(CLI::PositiveNumber);
-  command->callback([=] {
-    const trace::Trace trace = trace::read_trace(file->as<std::string>());
-    for (const std::string& note : trace.report().notes)
-      fmt::print(stderr, "{}\n", printable(note));
-    const trace::Summary summary = summarize(trace);
-    if (!json->as<bool>()) return print_summary(trace, summary, rows->as<size_t>());
-    fmt::print("{}\n",
-               summary_json(trace, summary).dump(-1, ' ', false, Json::error_handler_t::replace));
-  });
+  add_summary(*traces->add_subcommand("summary", "Shows where the time went, and why."));
+  add_diff(*traces->add_subcommand("diff", "Shows what changed in a step from A to B."));
+  add_export(*traces->add_subcommand("export", "Writes a trace with Reprise's labels in it."));
 }
 
 }  // namespace reprise::cli

@@ -101,6 +101,12 @@ std::string format_nanoseconds(int64_t duration) {
   return in_units(duration, {"ns", "µs", "ms", "s"});
 }
 
+std::string format_change(int64_t duration) {
+  return (duration > 0 ? "+" : duration < 0 ? "−" : "") + format_nanoseconds(std::abs(duration));
+}
+
+std::string format_share(double share) { return fmt::format("{:.1f} %", 100 * share); }
+
 std::string format_clock(double seconds) {
   const int64_t whole = std::llround(seconds);
   if (whole < 3600) return fmt::format("{}:{:02}", whole / 60, whole % 60);

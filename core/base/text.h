@@ -23,6 +23,8 @@ std::string printable(std::string_view text);
 std::string format_count(int64_t count);           ///< 6,163,712
 std::string format_bytes(int64_t bytes);           ///< 2.1 GB
 std::string format_nanoseconds(int64_t duration);  ///< 12.3 µs, 1.25 ms
+std::string format_change(int64_t duration);       ///< +12.3 µs
+std::string format_share(double share);            ///< 12.5 %
 std::string format_clock(double seconds);          ///< 0:40, 1:02:03
 
 }  // namespace reprise

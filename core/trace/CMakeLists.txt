@@ -2,7 +2,8 @@ find_package(simdjson REQUIRED)
 find_library(ISAL isal REQUIRED)
 
 reprise_layer(trace
-  SOURCES arg_store.cpp assembler.cpp batch.cpp builder.cpp chunker.cpp event_parser.cpp gzip.cpp
-          json_text.cpp labels.cpp links.cpp reader.cpp steps.cpp summary.cpp trace.cpp writer.cpp
+  SOURCES arg_store.cpp assembler.cpp batch.cpp builder.cpp chunker.cpp diagnosis.cpp diff.cpp
+          event_parser.cpp findings.cpp graphs.cpp gzip.cpp json_text.cpp labels.cpp links.cpp
+          reader.cpp source_line.cpp steps.cpp summary.cpp trace.cpp writer.cpp
   PUBLIC reprise_base
   PRIVATE simdjson::simdjson ${ISAL})

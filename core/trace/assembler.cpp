@@ -275,6 +275,8 @@ void Assembler::write_notes() {
   note(report.repaired_events, "event", "repaired: invalid JSON, or never ended");
   note(report.ignored_events, "event", "not shown: counters and other types without a slice");
   note(report.dropped_records, "record", "dropped by the recorder, whose memory budget was spent");
+  note(report.labelled_by_repeat, "GPU event",
+       "launched before the recording began, and labelled like the same work one step later");
   if (!report.why_no_gpu_events.empty()) {
     report.notes.push_back("There are no GPU events: " + report.why_no_gpu_events + ".");
   }

@@ -50,6 +50,7 @@ class Assembler {
 
   // labels.cpp
   void infer_labels(const File& file, SliceIds slices);
+  void label_by_repeat(const Lane& stream);
   void label_from_scopes(SliceIds slices, const std::vector<bool>& fixed);
 
   Trace trace_;

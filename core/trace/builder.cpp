@@ -74,11 +74,6 @@ void TraceBuilder::add(LaneKey lane, const NewSlice& slice) {
                           .phase = slice.phase});
 }
 
-void TraceBuilder::set_rank(int rank) {
-  state_->source.rank = rank;
-  state_->source.metadata.push_back({"distributedInfo", fmt::format(R"({{"rank":{}}})", rank)});
-}
-
 void TraceBuilder::set_device_name(int device, std::string_view name) {
   state_->devices[device] = fmt::format(R"({{"id":{},"name":{}}})", device, json_string(name));
 }

@@ -41,7 +41,6 @@ class TraceBuilder {
   LaneKey stream(int device, int64_t stream, std::string_view name = {});
   void add(LaneKey lane, const NewSlice& slice);
 
-  void set_rank(int rank);
   void set_device_name(int device, std::string_view name);
   void add_dropped_records(int64_t count);
   void set_why_no_gpu_events(std::string_view reason);

@@ -28,7 +28,11 @@ ScopeMeaning meaning_of_annotation(std::string name) {
 ScopeMeaning meaning_of(const std::string& name, Kind kind) {
   if (kind == Kind::annotation) return meaning_of_annotation(name);
   if (name.starts_with(module_frame)) return {name.substr(module_frame.size()), Phase::forward};
-  return {.phase = name.starts_with(backward_node) ? Phase::backward : Phase::none};
+  // Traces from before PyTorch 1.10 hold these two as plain operators.
+  if (name.starts_with("Optimizer.")) return {.phase = Phase::update};
+  const bool is_backward = name.starts_with(backward_node) || name.ends_with("Backward") ||
+                           name.ends_with("Backward0") || name.ends_with("::AccumulateGrad");
+  return {.phase = is_backward ? Phase::backward : Phase::none};
 }
 
 }  // namespace
@@ -56,6 +60,41 @@ void Assembler::label_from_scopes(SliceIds slices, const std::vector<bool>& fixe
   }
 }
 
+/// A stream's first work was often launched before the recording began. Steps repeat, so where the
+/// same names follow in the same order one step later, their labels hold for it too.
+void Assembler::label_by_repeat(const Lane& stream) {
+  std::vector<SliceId> work(stream.slices().begin(), stream.slices().end());
+  std::ranges::stable_sort(work, {}, [&](SliceId slice) { return trace_.start(slice); });
+  const auto is_known = [&](SliceId slice) {
+    return trace_.launch_of(slice) != no_slice || trace_.module_id(slice) != no_module;
+  };
+  const size_t count = std::ranges::find_if(work, is_known) - work.begin();
+  // A few names alone could match by chance.
+  if (count < 8) return;
+  auto comparisons_left = 64 * std::ssize(work);
+  for (size_t period = count; period + count <= work.size() && comparisons_left > 0; ++period) {
+    // Layers repeat too, but under other module names.
+    const size_t after = period + count;
+    if (after < work.size() && (trace_.module_id(work[after]) != trace_.module_id(work[count]) ||
+                                trace_.name_id(work[after]) != trace_.name_id(work[count]))) {
+      continue;
+    }
+    size_t same = 0;
+    while (same < count && trace_.name_id(work[same]) == trace_.name_id(work[period + same]))
+      ++same;
+    comparisons_left -= static_cast<ptrdiff_t>(same);
+    if (same < count) continue;
+    for (size_t index = 0; index < count; ++index) {
+      const SliceId twin = work[period + index];
+      trace_.module_[work[index]] = trace_.module_id(twin);
+      trace_.phase_[work[index]] = trace_.phase(twin);
+      trace_.report_.labelled_by_repeat +=
+          trace_.module_id(twin) != no_module || trace_.phase(twin) != Phase::none;
+    }
+    return;
+  }
+}
+
 void Assembler::infer_labels(const File& file, SliceIds slices) {
   std::vector<bool> fixed;
   for (const SliceId slice : slices) fixed.push_back(trace_.module_id(slice) != no_module);
@@ -74,6 +113,11 @@ void Assembler::infer_labels(const File& file, SliceIds slices) {
     fixed[backward - slices.front()] = true;
   }
   if (!links.empty()) label_from_scopes(slices, fixed);
+  for (const Lane& lane : trace_.lanes_) {
+    if (lane.rank == file.source.rank && is_gpu_work(trace_.kind(lane.rows.front().first))) {
+      label_by_repeat(lane);
+    }
+  }
 }
 
 }  // namespace reprise::trace

@@ -87,9 +87,7 @@ std::vector<fs::path> trace_files(const fs::path& path) {
   if (!fs::is_directory(path)) return {path};
   std::vector<fs::path> files;
   for (const fs::path& file : fs::directory_iterator(path)) {
-    const std::string name = lowercase(file.filename().string());
-    const bool is_trace = name.ends_with(".json") || name.ends_with(".json.gz");
-    if (is_trace && !name.starts_with('.')) files.push_back(file);
+    if (has_trace_name(file) && !file.filename().string().starts_with('.')) files.push_back(file);
   }
   if (files.empty()) throw InputError("{}: holds no .json or .json.gz file", path.string());
   std::ranges::sort(files);
@@ -117,6 +115,11 @@ with profile(schedule=schedule(wait=1, warmup=2, active=3, repeat=1), with_stack
         train_step(batch)
         profiler.step()
 )";
+
+bool has_trace_name(const fs::path& path) {
+  const std::string name = lowercase(path.filename().string());
+  return name.ends_with(".json") || name.ends_with(".json.gz");
+}
 
 Trace read_trace(const fs::path& path, const ReadOptions& options) {
   const std::vector<fs::path> files = trace_files(path);

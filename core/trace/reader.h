@@ -28,7 +28,10 @@ class Cancelled : public Error {
 /// trace.
 Trace read_trace(const std::filesystem::path& path, const ReadOptions& options = {});
 
-/// The same for a file's bytes.
+/// Whether it ends in .json or .json.gz, in any letter case.
+bool has_trace_name(const std::filesystem::path& path);
+
+/// The same as `read_trace` for a file's bytes.
 Trace parse_trace(std::string_view bytes, const ReadOptions& options = {});
 
 /// Python that records a trace with steps, modules and source lines.

@@ -5,56 +5,74 @@
 namespace reprise::trace {
 namespace {
 
-bool name_has(const Trace& trace, SliceId slice, std::string_view text) {
-  return trace.name(slice).find(text) != std::string::npos;
-}
-
 /// A copy to pageable memory holds the host until the GPU has caught up, as a sync does.
 bool waits_for_gpu(const Trace& trace, SliceId call) {
   if (trace.kind(call) != Kind::runtime) return false;
   if (name_has(trace, call, "Synchronize")) return true;
   return name_has(trace, call, "Memcpy") &&
-         std::ranges::any_of(trace.launched_by(call),
-                             [&](SliceId copy) { return name_has(trace, copy, "-> Pageable"); });
-}
-
-Breakdown break_down(const Trace& trace, TimeRange window, int rank,
-                     const std::vector<SliceId>& work) {
-  std::vector<Nanos> sync_ends;
-  for_each_slice(trace, window, rank, false, [&](SliceId call) {
-    if (waits_for_gpu(trace, call)) sync_ends.push_back(trace.end(call));
-  });
-  std::ranges::sort(sync_ends);
-
-  Breakdown parts;
-  const auto add_gap = [&](TimeRange gap, Nanos launched) {
-    if (gap.empty()) return;
-    launched = std::clamp(launched, gap.begin, gap.end);
-    const auto sync = std::ranges::lower_bound(sync_ends, gap.begin);
-    const bool after_sync = sync != sync_ends.end() && *sync <= launched;
-    (after_sync ? parts.idle_sync : parts.idle_launch) += launched - gap.begin;
-    parts.idle_between += gap.end - launched;
-  };
-  Coverage compute;
-  Coverage kernels;
-  Coverage all;
-  all.add({window.begin, window.begin});
-  for (const SliceId slice : work) {
-    const TimeRange range = trace.range(slice).clipped_to(window);
-    const SliceId call = trace.launch_of(slice);
-    add_gap({all.end(), range.begin}, call == no_slice ? window.begin : trace.end(call));
-    if (trace.kind(slice) == Kind::kernel) compute.add(range);
-    if (is_kernel(trace.kind(slice))) kernels.add(range);
-    all.add(range);
-  }
-  add_gap({all.end(), window.end}, window.end);
-  parts.compute = compute.length();
-  parts.communication = kernels.length() - compute.length();
-  parts.memory = all.length() - kernels.length();
-  return parts;
+         (name_has(trace, call, "WithStream") ||
+          std::ranges::any_of(trace.launched_by(call),
+                              [&](SliceId copy) { return name_has(trace, copy, "-> Pageable"); }));
 }
 
 }  // namespace
+
+std::vector<SliceId> gpu_work_in(const Trace& trace, TimeRange range, int rank) {
+  std::vector<SliceId> work;
+  for_each_slice(trace, range, rank, true, [&](SliceId slice) {
+    if (is_gpu_work(trace.kind(slice))) work.push_back(slice);
+  });
+  std::ranges::stable_sort(work, {}, [&](SliceId slice) { return trace.start(slice); });
+  return work;
+}
+
+std::vector<Gap> idle_gaps(const Trace& trace, TimeRange window, int rank,
+                           std::span<const SliceId> work) {
+  std::vector<SliceId> syncs;
+  for_each_slice(trace, window, rank, false, [&](SliceId call) {
+    if (waits_for_gpu(trace, call)) syncs.push_back(call);
+  });
+  const auto end_of = [&](SliceId call) { return trace.end(call); };
+  std::ranges::sort(syncs, {}, end_of);
+
+  std::vector<Gap> gaps;
+  const auto add = [&](TimeRange range, Nanos launched, SliceId next) {
+    if (range.empty()) return;
+    launched = std::clamp(launched, range.begin, range.end);
+    const auto sync = std::ranges::lower_bound(syncs, range.begin, {}, end_of);
+    const bool after_sync = sync != syncs.end() && end_of(*sync) <= launched;
+    gaps.push_back({range, launched, next, after_sync ? *sync : no_slice});
+  };
+  Nanos busy_until = window.begin;
+  for (const SliceId slice : work) {
+    const TimeRange range = trace.range(slice).clipped_to(window);
+    const SliceId call = trace.launch_of(slice);
+    add({busy_until, range.begin}, call == no_slice ? window.begin : trace.end(call), slice);
+    busy_until = std::max(busy_until, range.end);
+  }
+  add({busy_until, window.end}, window.end, no_slice);
+  return gaps;
+}
+
+Breakdown break_down(const Trace& trace, TimeRange window, int rank) {
+  const std::vector<SliceId> work = gpu_work_in(trace, window, rank);
+  Breakdown parts;
+  for (const Gap& gap : idle_gaps(trace, window, rank, work)) {
+    (gap.sync == no_slice ? parts.idle_launch : parts.idle_sync) += gap.launched - gap.range.begin;
+    parts.idle_between += gap.range.end - gap.launched;
+  }
+  Coverage compute;
+  Coverage kernels;
+  for (const SliceId slice : work) {
+    const TimeRange range = trace.range(slice).clipped_to(window);
+    if (trace.kind(slice) == Kind::kernel) compute.add(range);
+    if (is_kernel(trace.kind(slice))) kernels.add(range);
+  }
+  parts.compute = compute.length();
+  parts.communication = kernels.length() - compute.length();
+  parts.memory = window.length() - parts.idle() - kernels.length();
+  return parts;
+}
 
 TimeRange step_window(const Trace& trace, size_t step) {
   const Step& own = trace.steps()[step];
@@ -71,21 +89,15 @@ Launches count_launches(const Trace& trace, std::span<const SliceId> work) {
   }
   std::ranges::stable_sort(calls);
   calls.erase(std::ranges::unique(calls).begin(), calls.end());
-  const auto replays = [&](SliceId call) { return name_has(trace, call, "GraphLaunch"); };
+  const auto replays = [&](SliceId call) { return is_graph_launch(trace.name(call)); };
   return {std::ssize(calls), std::ranges::count_if(calls, replays)};
 }
 
 StepFigures step_figures(const Trace& trace, size_t step) {
   const Step& own = trace.steps()[step];
   StepFigures figures{step, own.number, own.rank, step_window(trace, step)};
+  figures.breakdown = break_down(trace, figures.window, own.rank);
   std::vector<SliceId> work;
-  for_each_slice(trace, figures.window, own.rank, true, [&](SliceId slice) {
-    if (is_gpu_work(trace.kind(slice))) work.push_back(slice);
-  });
-  std::ranges::stable_sort(work, {}, [&](SliceId slice) { return trace.start(slice); });
-  figures.breakdown = break_down(trace, figures.window, own.rank, work);
-
-  work.clear();
   for_each_slice(trace, {own.gpu.begin, own.gpu.end + 1}, own.rank, true, [&](SliceId slice) {
     if (trace.launch_of(slice) != no_slice && trace.step_of(slice) == step) work.push_back(slice);
   });
@@ -94,6 +106,21 @@ StepFigures step_figures(const Trace& trace, size_t step) {
   figures.launch_calls = launches.calls;
   figures.graph_launches = launches.of_graphs;
   return figures;
+}
+
+std::optional<StepFigures> span_figures(const Trace& trace, int rank) {
+  const std::vector<SliceId> work =
+      gpu_work_in(trace, {trace.range().begin, trace.range().end + 1}, rank);
+  if (work.empty()) return std::nullopt;
+  TimeRange span = trace.range(work.front());
+  for (const SliceId slice : work) span = span.joined_with(trace.range(slice));
+  const Launches launches = count_launches(trace, work);
+  return StepFigures{.rank = rank,
+                     .window = span,
+                     .breakdown = break_down(trace, span, rank),
+                     .gpu_events = std::ssize(work),
+                     .launch_calls = launches.calls,
+                     .graph_launches = launches.of_graphs};
 }
 
 std::optional<size_t> typical_step(const Trace& trace) {

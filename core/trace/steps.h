@@ -11,6 +11,32 @@ namespace reprise::trace {
 TimeRange step_window(const Trace& trace, size_t step);
 StepFigures step_figures(const Trace& trace, size_t step);
 
+/// The same for all of a rank's GPU work as one step. Nothing if it has none.
+std::optional<StepFigures> span_figures(const Trace& trace, int rank);
+
+Breakdown break_down(const Trace& trace, TimeRange window, int rank);
+
+/// A rank's kernels, copies and fills that overlap `range`, in the order of their starts.
+std::vector<SliceId> gpu_work_in(const Trace& trace, TimeRange range, int rank);
+
+/// A stretch in which a rank's GPU runs nothing.
+struct Gap {
+  TimeRange range;
+  Nanos launched = 0;       ///< Until then the GPU waited for the host. Lies in `range`.
+  SliceId next = no_slice;  ///< The work that ends it; none at the end of the window.
+  SliceId sync = no_slice;  ///< The call in which the host had let the GPU run dry, if any.
+};
+/// `work` is `gpu_work_in` the window.
+std::vector<Gap> idle_gaps(const Trace& trace, TimeRange window, int rank,
+                           std::span<const SliceId> work);
+
+inline bool name_has(const Trace& trace, SliceId slice, std::string_view text) {
+  return trace.name(slice).find(text) != std::string::npos;
+}
+inline bool is_graph_launch(std::string_view call) {
+  return call.find("GraphLaunch") != std::string::npos;
+}
+
 /// The step of median length, which a first look should show. Nothing if there are no steps.
 std::optional<size_t> typical_step(const Trace& trace);
 

@@ -157,6 +157,11 @@ class Summarizer {
 
 }  // namespace
 
+Breakdown& Breakdown::operator+=(const Breakdown& other) {
+  for (const BreakdownPart& part : breakdown_parts) this->*part.time += other.*part.time;
+  return *this;
+}
+
 Summary summarize(const Trace& trace, const Selection& selection) {
   return Summarizer(trace, selection).run();
 }

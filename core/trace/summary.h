@@ -57,7 +57,22 @@ struct Breakdown {
   Nanos busy() const { return compute + communication + memory; }
   Nanos idle() const { return idle_launch + idle_sync + idle_between; }
   Nanos total() const { return busy() + idle(); }
+  Breakdown& operator+=(const Breakdown& other);
 };
+
+struct BreakdownPart {
+  std::string_view key;  ///< In JSON and CSV.
+  std::string_view name;
+  Nanos Breakdown::*time;
+};
+inline constexpr auto breakdown_parts = std::to_array<BreakdownPart>({
+    {"compute_ns", "compute", &Breakdown::compute},
+    {"memory_ns", "copies", &Breakdown::memory},
+    {"communication_ns", "communication", &Breakdown::communication},
+    {"idle_launch_ns", "idle: launch", &Breakdown::idle_launch},
+    {"idle_sync_ns", "idle: sync", &Breakdown::idle_sync},
+    {"idle_between_ns", "idle: between", &Breakdown::idle_between},
+});
 
 struct StepFigures {
   size_t step = 0;  ///< An index into `Trace::steps()`.
@@ -91,6 +106,7 @@ struct Summary {
   std::vector<KernelRow> operators;  ///< By their own time, largest first. Only if `host_only`.
   std::vector<StepFigures> steps;    ///< Those that the selection touches, whole.
 
+  const std::vector<KernelRow>& work_rows() const { return host_only ? operators : kernels; }
   double busy_share() const { return share(gpu_busy, gpu_span); }
   double module_share() const { return share(work_with_module, work); }
   double labelled_share() const { return share(work_labelled, work); }

@@ -36,6 +36,7 @@ Phase phase_named(std::string_view name) {
 }
 
 std::string short_name(std::string_view name) {
+  if (name.starts_with("nccl")) return std::string(name.substr(0, name.find('(')));
   if (name.find("::") == std::string_view::npos && !name.starts_with("void ")) {
     return std::string(name);
   }
@@ -71,19 +72,13 @@ LaneId Trace::lane_of(SliceId slice) const {
   return std::ranges::partition_point(lanes_, before) - lanes_.begin();
 }
 
-size_t Trace::row_of(SliceId slice) const {
-  const std::vector<Row>& rows = lanes_[lane_of(slice)].rows;
-  return std::ranges::upper_bound(rows, slice, {}, &Row::last) - rows.begin();
-}
-
 std::span<const SliceId> Trace::launched_by(SliceId call) const {
   return std::ranges::equal_range(by_launch_, call, {},
                                   [&](SliceId work) { return launch_[work]; });
 }
 
 std::optional<size_t> Trace::step_of(SliceId slice) const {
-  const std::pair key(lanes_[lane_of(slice)].rank,
-                      start_[launch_[slice] == no_slice ? slice : launch_[slice]]);
+  const std::pair key(rank_of(slice), start_[launch_[slice] == no_slice ? slice : launch_[slice]]);
   const auto after = std::ranges::upper_bound(
       steps_, key, {}, [](const Step& step) { return std::pair(step.rank, step.host.begin); });
   if (after == steps_.begin()) return std::nullopt;
@@ -95,12 +90,6 @@ std::optional<size_t> Trace::step_of(SliceId slice) const {
 bool Trace::is_within(ModuleId module, ModuleId ancestor) const {
   while (module > ancestor) module = modules_[module].parent;
   return module == ancestor;
-}
-
-std::optional<ModuleId> Trace::find_module(std::string_view path) const {
-  const auto found = std::ranges::find(modules_, path, &Module::path);
-  if (found == modules_.end()) return std::nullopt;
-  return found - modules_.begin();
 }
 
 SliceIds Trace::overlapping(Row row, TimeRange range) const {

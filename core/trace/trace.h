@@ -128,10 +128,11 @@ struct Arg {
 
 /// What did not arrive as it was meant to.
 struct ImportReport {
-  int64_t skipped_events = 0;   ///< Unreadable, cut off or without a usable time.
-  int64_t repaired_events = 0;  ///< Loaded after mending their JSON or closing them.
-  int64_t ignored_events = 0;   ///< Valid, but of a type that is not shown, such as counters.
-  int64_t dropped_records = 0;  ///< Lost by the recorder.
+  int64_t skipped_events = 0;      ///< Unreadable, cut off or without a usable time.
+  int64_t repaired_events = 0;     ///< Loaded after mending their JSON or closing them.
+  int64_t ignored_events = 0;      ///< Valid, but of a type that is not shown, such as counters.
+  int64_t dropped_records = 0;     ///< Lost by the recorder.
+  int64_t labelled_by_repeat = 0;  ///< GPU work without a launch, labelled like its repetition.
   bool truncated = false;
   std::string why_no_gpu_events;   ///< The recorder's reason, if it gave one.
   std::vector<std::string> notes;  ///< One sentence for each of the above, to show the user.
@@ -162,7 +163,7 @@ class Trace {
   uint64_t graph_node(SliceId slice) const { return graph_node_.empty() ? 0 : graph_node_[slice]; }
 
   LaneId lane_of(SliceId slice) const;
-  size_t row_of(SliceId slice) const;  ///< Within its lane.
+  int rank_of(SliceId slice) const { return lanes_[lane_of(slice)].rank; }
   /// The innermost slice of the same lane that contains this one, or `no_slice`.
   SliceId parent(SliceId slice) const { return parent_[slice]; }
   /// The runtime call that launched this GPU work, or `no_slice`.
@@ -190,7 +191,6 @@ class Trace {
 
   /// Whether `module` is `ancestor` or lies below it.
   bool is_within(ModuleId module, ModuleId ancestor) const;
-  std::optional<ModuleId> find_module(std::string_view path) const;
 
   /// The slices of a row that overlap `range` or, having no duration, lie in it. O(log n).
   SliceIds overlapping(Row row, TimeRange range) const;

@@ -4,7 +4,9 @@
 
 #include <array>
 
+#include "base/error.h"
 #include "base/files.h"
+#include "base/text.h"
 #include "trace/arg_store.h"
 #include "trace/gzip.h"
 #include "trace/json_text.h"
@@ -28,7 +30,10 @@ bool is_label_key(std::string_view key) {
 
 class JsonWriter {
  public:
-  JsonWriter(const Trace& trace, bool compress) : trace_(trace), cursor_(trace) {
+  JsonWriter(const Trace& trace, std::optional<int> rank, bool compress)
+      : trace_(trace),
+        rank_(trace.ranks().size() == 1 ? trace.ranks().front() : rank),
+        cursor_(trace) {
     if (compress) deflater_.emplace();
     // Keeps every time positive, and small enough for readers that hold it in a double.
     base_ = trace.range().begin - trace.range().begin % 1'000'000'000;
@@ -39,6 +44,7 @@ class JsonWriter {
   std::string write(const std::vector<bool>& kept) {
     write_header();
     for (const Lane& lane : trace_.lanes()) {
+      if (rank_.value_or(lane.rank) != lane.rank) continue;
       write_names(lane);
       std::vector<SliceId> slices;
       std::ranges::copy_if(lane.slices(), std::back_inserter(slices),
@@ -56,8 +62,7 @@ class JsonWriter {
  private:
   std::string place_of(const Lane& lane) const {
     // Ranks may share process ids.
-    const std::string pid =
-        trace_.ranks().size() > 1 ? fmt::format("rank {}: {}", lane.rank, lane.pid) : lane.pid;
+    const std::string pid = rank_ ? lane.pid : fmt::format("rank {}: {}", lane.rank, lane.pid);
     return fmt::format(R"("pid":{},"tid":{})", id_json(pid), id_json(lane.tid));
   }
 
@@ -77,9 +82,18 @@ class JsonWriter {
 
   void write_header() {
     text_ = "{";
+    // Holistic Trace Analysis looks for the rank on a line of its own, with this spacing.
+    std::string job = fmt::format(R"("rank": {})", rank_.value_or(0));
     for (const Arg& member : trace_.metadata()) {
-      text_ += fmt::format("{}:{},\n", json_string(member.key), member.value);
+      if (member.key != "distributedInfo") {
+        text_ += fmt::format("{}:{},\n", json_string(member.key), member.value);
+        continue;
+      }
+      for (const Arg& part : json_members(member.value).value_or(std::vector<Arg>())) {
+        if (part.key != "rank") job += fmt::format(",{}:{}", json_string(part.key), part.value);
+      }
     }
+    text_ += fmt::format("\"distributedInfo\":{{{}}},\n", job);
     text_ += fmt::format(R"("reprise":{{"dropped_records":{},"why_no_gpu_events":{}}},)",
                          trace_.report().dropped_records,
                          json_string(trace_.report().why_no_gpu_events));
@@ -137,6 +151,7 @@ class JsonWriter {
   }
 
   const Trace& trace_;
+  std::optional<int> rank_;
   ArgCursor cursor_;
   std::optional<Deflater> deflater_;
   Nanos base_ = 0;
@@ -157,7 +172,18 @@ void write_trace(const Trace& trace, const std::filesystem::path& path,
       }
     }
   }
-  write_atomically(path, JsonWriter(trace, path.extension() == ".gz").write(kept));
+  const bool compress = lowercase(path.extension().string()) == ".gz";
+  write_atomically(path, JsonWriter(trace, options.rank, compress).write(kept));
+}
+
+void write_ranks(const Trace& trace, const std::filesystem::path& folder,
+                 std::optional<TimeRange> range) {
+  if (!create_directories(folder) && !is_empty(folder)) {
+    throw InputError("{}: is not empty; name a new folder for the ranks", folder.string());
+  }
+  for (const int rank : trace.ranks()) {
+    write_trace(trace, folder / fmt::format("rank-{}.json.gz", rank), {range, rank});
+  }
 }
 
 }  // namespace reprise::trace

@@ -2,6 +2,7 @@
 
 #include <QHeaderView>
 
+#include "base/text.h"
 #include "common/text.h"
 
 namespace reprise::ui {
@@ -10,7 +11,48 @@ namespace {
 constexpr int number_role = Qt::UserRole + 1;
 constexpr Qt::Alignment to_the_right = Qt::AlignRight | Qt::AlignVCenter;
 
+constexpr int whole_text_role = Qt::UserRole + 2;
+
+bool filter_row(QTreeWidgetItem& row, const QString& text) {
+  bool shows = false;
+  for (int column = 0; column < row.columnCount(); ++column) {
+    shows =
+        shows || row.data(column, whole_text_role).toString().contains(text, Qt::CaseInsensitive);
+  }
+  for (int index = 0; index < row.childCount(); ++index) {
+    if (!filter_row(*row.child(index), text)) continue;
+    if (!shows) row.setExpanded(true);
+    shows = true;
+  }
+  if (row.isHidden() == shows) row.setHidden(!shows);
+  return shows;
+}
+
 }  // namespace
+
+void filter_rows(QTreeWidget& table, const QString& text) {
+  for (int index = 0; index < table.topLevelItemCount(); ++index) {
+    filter_row(*table.topLevelItem(index), text);
+  }
+}
+
+void on_row_chosen(QTreeWidget& table, const std::function<void(uint32_t)>& chosen) {
+  const auto choose = [chosen](const QTreeWidgetItem* item) {
+    if (item) chosen(item->data(0, Qt::UserRole).toUInt());
+  };
+  // Qt makes a row current when the table takes the focus, so that is no sign of a choice.
+  QObject::connect(&table, &QTreeWidget::itemSelectionChanged, &table,
+                   [&table, choose] { choose(table.selectedItems().value(0)); });
+  QObject::connect(&table, &QTreeWidget::itemClicked, &table, choose);
+}
+
+void show_row(QTreeWidget& table, std::optional<uint32_t> id) {
+  QTreeWidgetItemIterator row(&table);
+  while (*row && (!id || (*row)->data(0, Qt::UserRole).toUInt() != *id)) ++row;
+  const QSignalBlocker quiet(table);
+  table.setCurrentItem(*row);
+  if (*row) table.scrollToItem(*row);
+}
 
 QTreeWidget* make_table(const QString& name, const QStringList& headings, int wide) {
   auto* table = new QTreeWidget;
@@ -20,6 +62,7 @@ QTreeWidget* make_table(const QString& name, const QStringList& headings, int wi
   table->setUniformRowHeights(true);
   table->setAlternatingRowColors(true);
   table->header()->setStretchLastSection(false);
+  table->header()->setResizeContentsPrecision(50);
   table->header()->setSectionResizeMode(QHeaderView::ResizeToContents);
   table->header()->setSectionResizeMode(wide, QHeaderView::Stretch);
   return table;
@@ -51,9 +94,19 @@ void NumberRow::set_number(int column, double number, std::string_view text) {
   setTextAlignment(column, to_the_right);
 }
 
+void NumberRow::set_time(int column, int64_t nanoseconds) {
+  set_number(column, static_cast<double>(nanoseconds),
+             nanoseconds == 0 ? "" : format_nanoseconds(nanoseconds));
+}
+
 void NumberRow::set_text(int column, std::string_view text, std::string_view whole) {
   setText(column, to_qt(text));
-  setToolTip(column, plain_tooltip(to_qt(whole)));
+  setData(column, whole_text_role, to_qt(whole));
+}
+
+QVariant NumberRow::data(int column, int role) const {
+  if (role != Qt::ToolTipRole) return QTreeWidgetItem::data(column, role);
+  return plain_tooltip(QTreeWidgetItem::data(column, whole_text_role).toString());
 }
 
 bool NumberRow::operator<(const QTreeWidgetItem& other) const {

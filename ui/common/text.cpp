@@ -2,6 +2,7 @@
 
 #include <QFile>
 #include <QLabel>
+#include <QMessageBox>
 #include <QTextDocument>
 
 namespace reprise::ui {
@@ -17,6 +18,18 @@ QLabel* plain_label(const QString& text, QWidget* parent) {
   label->setTextFormat(Qt::PlainText);
   label->setText(text);
   return label;
+}
+
+void show_warning(QWidget* parent, const QString& text) {
+  auto* box = new QMessageBox(QMessageBox::Warning, "Reprise", text, QMessageBox::Ok, parent);
+  box->setTextFormat(Qt::PlainText);
+  box->setAttribute(Qt::WA_DeleteOnClose);
+  box->open();
+}
+
+QString capitalized(std::string_view text) {
+  const QString words = to_qt(text);
+  return words.left(1).toUpper() + words.mid(1);
 }
 
 QString plain_tooltip(const QString& text) {

@@ -16,6 +16,11 @@ std::filesystem::path to_path(const QString& text);
 /// A label that never reads its text as markup.
 QLabel* plain_label(const QString& text = {}, QWidget* parent = nullptr);
 
+/// Opens a box over the window of `parent`, and returns at once.
+void show_warning(QWidget* parent, const QString& text);
+
+QString capitalized(std::string_view text);
+
 /// Tooltips have no plain mode, so users' text is escaped for them.
 QString plain_tooltip(const QString& text);
 

@@ -30,6 +30,7 @@ Canvas::Canvas(TraceView& view, QWidget* parent) : QAbstractScrollArea(parent), 
   small.setPointSizeF(small.pointSizeF() * 0.9);
   setFont(small);
   connect(&view, &TraceView::trace_changed, this, &Canvas::take_trace);
+  connect(&view, &TraceView::reveal_wanted, this, &Canvas::reveal);
   for (const auto signal :
        {&TraceView::view_changed, &TraceView::selection_changed, &TraceView::mark_changed}) {
     connect(&view, signal, viewport(), qOverload<>(&QWidget::update));
@@ -163,18 +164,25 @@ QRect Canvas::widest_work(const QString& text) const {
 }
 
 void Canvas::reveal(trace::SliceId slice) {
+  follows_work_ = false;
   if (!line_of(slice)) {
-    folded_.assign(folded_.size(), false);
+    const std::vector<TrackGroup>& groups = view_.loaded()->groups;
+    const auto holds = [&](const TrackGroup& group) {
+      return group.tracks.front().row.first <= slice && slice < group.tracks.back().row.last;
+    };
+    folded_[std::ranges::find_if(groups, holds) - groups.begin()] = false;
     lay_out();
   }
   const Line& line = *line_of(slice);
   if (line_at(y_of(line)) != &line)
     verticalScrollBar()->setValue(line.top - viewport()->height() / 2);
   const trace::TimeRange range = view_.trace().range(slice);
-  const trace::Nanos margin = std::min(view_.visible().length() / 2, 100 * range.length() + 100);
-  if (!view_.visible().contains(range.begin) || range.length() < 2 * resolution()) {
-    view_.jump_to({range.begin - margin, range.begin + margin});
-  }
+  const bool is_whole = view_.visible().clipped_to(range) == range;
+  if (is_whole && range.length() >= 2 * resolution()) return;
+  const trace::Nanos margin =
+      std::clamp(view_.visible().length() / 2, range.length(), 100 * range.length() + 100);
+  const trace::Nanos middle = range.begin + range.length() / 2;
+  view_.jump_to({middle - margin, middle + margin});
 }
 
 std::optional<trace::TimeRange> Canvas::selected_range() const {

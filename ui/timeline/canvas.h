@@ -18,8 +18,6 @@ class Canvas : public QAbstractScrollArea {
   /// In the viewport: the widest visible kernel (or, without any, operator) whose name or module
   /// holds `text`.
   QRect widest_work(const QString& text) const;
-  /// Scrolls and, if need be, zooms to it.
-  void reveal(trace::SliceId slice);
 
  protected:
   void paintEvent(QPaintEvent* event) override;
@@ -42,6 +40,7 @@ class Canvas : public QAbstractScrollArea {
   };
 
   void take_trace();
+  void reveal(trace::SliceId slice);
   void lay_out();
   void scroll_to_work();
   int ruler_height() const { return fontMetrics().height() + 8; }

@@ -124,12 +124,16 @@ void Canvas::paint_selection(QPainter& painter) const {
   const std::span<const trace::SliceId> launched = trace.launched_by(slice);
   const auto from = start_of(launched.empty() ? trace.launch_of(slice) : slice);
   const auto to = start_of(launched.empty() ? slice : launched.front());
-  if (!from || !to || from->x() < gutter) return;
+  if (!from || !to) return;
   painter.setRenderHint(QPainter::Antialiasing);
   painter.setPen(QPen(colors.text, 1));
   painter.setBrush(colors.text);
   painter.drawLine(*from, *to);
   painter.drawEllipse(*from, 2, 2);
+  const QLineF back = QLineF(*to, *from).unitVector();
+  const QPointF along(back.dx(), back.dy());
+  const QPointF across(-back.dy(), back.dx());
+  painter.drawPolygon(QPolygonF({*to, *to + 8 * along + 3 * across, *to + 8 * along - 3 * across}));
 }
 
 }  // namespace reprise::ui

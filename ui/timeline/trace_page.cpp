@@ -3,20 +3,39 @@
 #include <QBoxLayout>
 #include <QComboBox>
 #include <QLabel>
-#include <QLineEdit>
 #include <QProgressBar>
-#include <QShortcut>
+#include <QSplitter>
 #include <QStackedWidget>
+#include <QTabWidget>
 #include <QTimer>
-#include <QToolButton>
 
 #include "common/empty_state.h"
 #include "common/text.h"
 #include "timeline/canvas.h"
+#include "timeline/details_table.h"
+#include "timeline/diff_tab.h"
+#include "timeline/export_button.h"
+#include "timeline/findings_tab.h"
+#include "timeline/graphs_tab.h"
 #include "timeline/overview.h"
-#include "timeline/trace_tables.h"
+#include "timeline/search_bar.h"
+#include "timeline/steps_tab.h"
+#include "timeline/work_tab.h"
 
 namespace reprise::ui {
+namespace {
+
+constexpr const char* key_help = R"(W, S or Ctrl+wheel: zoom
+A, D, drag or Shift+wheel: pan
+Click: select. Double click: zoom to it
+Shift+drag, or drag on the ruler: mark a range
+M: mark the selection. Esc: clear both
+F: fit the selection, or the whole trace
+Backspace: go back
+/ and then Enter or Shift+Enter: search
+Click a lane's title: fold it)";
+
+}  // namespace
 
 TracePage::TracePage()
     : top_row_(new QHBoxLayout),
@@ -24,9 +43,8 @@ TracePage::TracePage()
       empty_(new EmptyState),
       progress_(new QProgressBar),
       notes_(plain_label()),
-      canvas_(new Canvas(view_)),
-      search_(new QLineEdit),
-      match_count_(plain_label()) {
+      verdict_(plain_label()),
+      canvas_(new Canvas(view_)) {
   empty_->add_widget(progress_);
   progress_->hide();
   stack_->addWidget(empty_);
@@ -37,18 +55,27 @@ TracePage::TracePage()
   poll->start(50);
 
   notes_->setObjectName("traceNotes");
-  notes_->setWordWrap(true);
+  notes_->setForegroundRole(QPalette::PlaceholderText);
+  verdict_->setObjectName("verdict");
+  QFont strong = verdict_->font();
+  strong.setWeight(QFont::DemiBold);
+  verdict_->setFont(strong);
+  for (QLabel* label : {notes_, verdict_}) {
+    label->setWordWrap(true);
+    label->setTextInteractionFlags(Qt::TextSelectableByMouse);
+  }
   auto* timeline = new QWidget;
   auto* column = new QVBoxLayout(timeline);
   column->setContentsMargins(0, 0, 0, 0);
   column->setSpacing(3);
+  column->addWidget(verdict_);
   column->addWidget(notes_);
   column->addWidget(new Overview(view_));
   column->addWidget(canvas_, 1);
   auto* splitter = new QSplitter(Qt::Vertical);
   splitter->addWidget(timeline);
-  splitter->addWidget(new TraceTables(view_));
-  splitter->setSizes({2000, 1000});
+  splitter->addWidget(make_tables());
+  splitter->setSizes({1800, 1100});
   stack_->addWidget(splitter);
 
   top_row_->addWidget(tools_ = make_tool_row(), 1);
@@ -66,41 +93,49 @@ QWidget* TracePage::make_tool_row() {
   auto* tools = new QWidget;
   auto* row = new QHBoxLayout(tools);
   row->setContentsMargins(0, 0, 0, 0);
-  search_->setObjectName("search");
-  search_->setPlaceholderText("Find a kernel or module  ( / )");
-  search_->setClearButtonEnabled(true);
-  search_->setFixedWidth(230);
-  connect(search_, &QLineEdit::textChanged, this, &TracePage::search);
-  connect(search_, &QLineEdit::returnPressed, this, [this] { go_to_match(1); });
-  connect(new QShortcut(Qt::Key_Slash, canvas_), &QShortcut::activated, search_,
-          qOverload<>(&QWidget::setFocus));
-  row->addWidget(search_);
-  for (const int direction : {-1, 1}) {
-    auto* button = new QToolButton;
-    button->setArrowType(direction < 0 ? Qt::LeftArrow : Qt::RightArrow);
-    button->setToolTip(direction < 0 ? "Previous match" : "Next match");
-    connect(button, &QToolButton::clicked, this, [this, direction] { go_to_match(direction); });
-    row->addWidget(button);
-  }
-  row->addWidget(match_count_);
-
-  QLabel* keys =
-      plain_label("W S or Ctrl+wheel zoom · A D or drag pan · Shift+drag marks · F fits");
+  row->addWidget(new SearchBar(view_, *canvas_));
+  QLabel* keys = plain_label("W S zoom · A D pan · F fit · M or Shift+drag mark · Backspace back");
   keys->setForegroundRole(QPalette::PlaceholderText);
   keys->setAlignment(Qt::AlignRight | Qt::AlignVCenter);
   keys->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
+  keys->setToolTip(plain_tooltip(key_help));
   row->addWidget(keys, 1);
   auto* color_by = new QComboBox;
   color_by->addItems({"Colour by module", "Colour by phase", "Colour by kind"});
   connect(color_by, &QComboBox::currentIndexChanged, this,
           [this](int index) { view_.set_color_by(static_cast<ColorBy>(index)); });
   row->addWidget(color_by);
+  row->addWidget(new ExportButton(view_, *canvas_->viewport()));
   return tools;
+}
+
+QWidget* TracePage::make_tables() {
+  auto* tabs = new QTabWidget;
+  tabs->setObjectName("answers");
+  tabs->setDocumentMode(true);
+  tabs->addTab(new WorkTab(view_), "Modules and kernels");
+  const int findings = tabs->addTab(new FindingsTab(view_), "Findings");
+  const int steps = tabs->addTab(new StepsTab(view_), "Steps");
+  const int graphs = tabs->addTab(new GraphsTab(view_), "Graphs");
+  tabs->addTab(new DiffTab(view_), "Diff");
+  connect(&view_, &TraceView::answers_changed, this, [=, this] {
+    const trace::Answers& answers = view_.answers();
+    verdict_->setText(answers.diagnosis.verdict.empty() ? "Looking at the steps…"
+                                                        : to_qt(answers.diagnosis.verdict));
+    if (answers.diagnosis.verdict.empty()) return;
+    tabs->setTabText(findings, QString("Findings (%1)").arg(answers.diagnosis.findings.size()));
+    tabs->setTabVisible(steps, !answers.summary.steps.empty());
+    tabs->setTabVisible(graphs, !answers.graphs.empty());
+  });
+  auto* tables = new QSplitter;
+  tables->addWidget(new DetailsTable(view_));
+  tables->addWidget(tabs);
+  tables->setSizes({900, 2600});
+  return tables;
 }
 
 void TracePage::show_hint(const QString& title, const QString& hint) {
   loading_.cancel();
-  search_->clear();
   view_.set_trace(nullptr);
   empty_->set_title(title);
   empty_->set_hint(hint);
@@ -121,7 +156,10 @@ void TracePage::open(const std::filesystem::path& file_or_folder) {
         const trace::ReadOptions options{[&](double done) { *share = done; }, stop};
         return std::make_shared<const LoadedTrace>(read_trace(file_or_folder, options));
       },
-      [this](std::shared_ptr<const LoadedTrace> loaded) { show_trace(std::move(loaded)); },
+      [this, file_or_folder](std::shared_ptr<const LoadedTrace> loaded) {
+        show_trace(std::move(loaded));
+        emit opened(file_or_folder);
+      },
       [this](const QString& message) { show_hint("This trace cannot be opened", message); });
 }
 
@@ -135,33 +173,6 @@ void TracePage::show_trace(std::shared_ptr<const LoadedTrace> loaded) {
   stack_->setCurrentIndex(1);
   view_.set_trace(std::move(loaded));
   canvas_->setFocus();
-}
-
-void TracePage::search() {
-  searching_.cancel();
-  matches_.clear();
-  match_count_->clear();
-  if (search_->text().isEmpty() || !view_.loaded()) return;
-  searching_.start([loaded = view_.loaded(), text = search_->text().toStdString()](
-                       const std::stop_token&) { return loaded->trace.search(text); },
-                   [this](std::vector<trace::SliceId> found) {
-                     matches_ = std::move(found);
-                     match_count_->setText("no match");
-                     match_ = std::ranges::lower_bound(matches_, view_.visible().begin, {},
-                                                       [&](trace::SliceId slice) {
-                                                         return view_.trace().start(slice);
-                                                       }) -
-                              matches_.begin();
-                     go_to_match(0);
-                   });
-}
-
-void TracePage::go_to_match(int direction) {
-  if (matches_.empty()) return;
-  match_ = (match_ + matches_.size() + direction) % matches_.size();
-  match_count_->setText(QString("%1 of %2").arg(match_ + 1).arg(matches_.size()));
-  view_.select(matches_[match_]);
-  canvas_->reveal(matches_[match_]);
 }
 
 }  // namespace reprise::ui

@@ -9,7 +9,6 @@
 
 class QBoxLayout;
 class QLabel;
-class QLineEdit;
 class QProgressBar;
 class QStackedWidget;
 
@@ -36,11 +35,13 @@ class TracePage : public QWidget {
   TraceView& view() { return view_; }
   Canvas& canvas() { return *canvas_; }
 
+ signals:
+  void opened(const std::filesystem::path& file_or_folder);
+
  private:
   QWidget* make_tool_row();
+  QWidget* make_tables();
   void show_trace(std::shared_ptr<const LoadedTrace> loaded);
-  void search();
-  void go_to_match(int direction);
 
   TraceView view_;
   QBoxLayout* top_row_;
@@ -49,13 +50,10 @@ class TracePage : public QWidget {
   EmptyState* empty_;
   QProgressBar* progress_;
   QLabel* notes_;
+  QLabel* verdict_;
   Canvas* canvas_;
-  QLineEdit* search_;
-  QLabel* match_count_;
-  std::vector<trace::SliceId> matches_;
-  size_t match_ = 0;
   std::shared_ptr<std::atomic<double>> share_read_;
-  LatestJob loading_, searching_;
+  LatestJob loading_;
 };
 
 }  // namespace reprise::ui

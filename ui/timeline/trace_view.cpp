@@ -10,8 +10,42 @@ void TraceView::set_trace(std::shared_ptr<const LoadedTrace> loaded) {
   slice_ = trace::no_slice;
   highlight_ = {};
   marked_.reset();
+  counting_.cancel();
+  answering_.cancel();
+  summary_ = {};
+  answers_ = {};
   emit trace_changed();
-  if (loaded_) show(loaded_->first_view());
+  emit answers_changed();
+  emit summary_changed();
+  if (!loaded_) return;
+  show(loaded_->first_view());
+  answering_.start(
+      [loaded = loaded_](const std::stop_token&) { return answers_about(loaded->trace); },
+      [this](trace::Answers answers) {
+        answers_ = std::move(answers);
+        emit answers_changed();
+        if (!marked_) count();
+      });
+}
+
+void TraceView::count() {
+  const auto take = [this](trace::Summary summary) {
+    summary_ = std::move(summary);
+    emit summary_changed();
+  };
+  counting_.cancel();
+  if (!marked_) return take(answers_.summary);
+  counting_.start(
+      [loaded = loaded_, range = marked_](const std::stop_token&) {
+        return summarize(loaded->trace, {.range = range});
+      },
+      take);
+}
+
+void TraceView::go_to(trace::SliceId slice) {
+  if (slice == trace::no_slice) return;
+  select(slice);
+  emit reveal_wanted(slice);
 }
 
 void TraceView::show(trace::TimeRange range, bool exactly) {
@@ -58,10 +92,16 @@ void TraceView::select(trace::SliceId slice, Highlight highlight) {
   emit selection_changed();
 }
 
+Highlight TraceView::selected_labels() const {
+  if (slice_ == trace::no_slice) return highlight_;
+  return {trace().module_id(slice_), trace().name_id(slice_)};
+}
+
 void TraceView::mark(std::optional<trace::TimeRange> range) {
   if (range == marked_) return;
   marked_ = range;
   emit mark_changed();
+  if (loaded_) count();
 }
 
 void TraceView::set_color_by(ColorBy color_by) {

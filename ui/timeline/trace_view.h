@@ -2,7 +2,9 @@
 
 #include <QObject>
 
+#include "common/latest_job.h"
 #include "timeline/tracks.h"
+#include "trace/diagnosis.h"
 
 namespace reprise::ui {
 
@@ -36,10 +38,20 @@ class TraceView : public QObject {
 
   trace::SliceId slice() const { return slice_; }
   const Highlight& highlight() const { return highlight_; }
+  /// The module and name of the selected slice or, without one, the highlight.
+  Highlight selected_labels() const;
   const std::optional<trace::TimeRange>& marked() const { return marked_; }
   void select(trace::SliceId slice, Highlight highlight = {});
   /// The range that the tables count; without one, the whole trace.
   void mark(std::optional<trace::TimeRange> range);
+
+  /// Selects `slice` and asks the timeline to show it.
+  void go_to(trace::SliceId slice);
+
+  /// Of the marked range, or else the whole trace. It follows `mark` from the background.
+  const trace::Summary& summary() const { return summary_; }
+  /// Of the whole trace. Empty until the background has it.
+  const trace::Answers& answers() const { return answers_; }
 
   ColorBy color_by() const { return color_by_; }
   void set_color_by(ColorBy color_by);
@@ -49,8 +61,13 @@ class TraceView : public QObject {
   void view_changed();
   void selection_changed();
   void mark_changed();
+  void summary_changed();
+  void answers_changed();
+  void reveal_wanted(trace::SliceId slice);
 
  private:
+  void count();
+
   std::shared_ptr<const LoadedTrace> loaded_;
   trace::TimeRange visible_{0, 1};
   std::vector<trace::TimeRange> earlier_;
@@ -58,6 +75,9 @@ class TraceView : public QObject {
   Highlight highlight_;
   std::optional<trace::TimeRange> marked_;
   ColorBy color_by_ = ColorBy::module;
+  trace::Summary summary_;
+  trace::Answers answers_;
+  LatestJob counting_, answering_;
 };
 
 }  // namespace reprise::ui

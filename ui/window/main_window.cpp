@@ -3,7 +3,7 @@
 #include <QApplication>
 #include <QBoxLayout>
 #include <QCloseEvent>
-#include <QFileDialog>
+#include <QFileInfo>
 #include <QInputDialog>
 #include <QLabel>
 #include <QMenuBar>
@@ -24,6 +24,7 @@
 #include "timeline/trace_page.h"
 #include "window/manual.h"
 #include "window/new_run_page.h"
+#include "window/open_trace_page.h"
 #include "window/run_list.h"
 #include "window/run_page.h"
 
@@ -37,10 +38,12 @@ MainWindow::MainWindow(std::shared_ptr<run::Engine> engine, fs::path runs_folder
       pages_(new QStackedWidget),
       new_run_(new NewRunPage(engine_)),
       run_page_(new RunPage(engine_)),
+      open_trace_(new OpenTracePage),
       trace_page_(new TracePage) {
   trace_page_->setObjectName("trace");
   trace_page_->setContentsMargins(8, 8, 8, 8);
-  for (QWidget* page : std::initializer_list<QWidget*>{new_run_, run_page_, trace_page_})
+  for (QWidget* page :
+       std::initializer_list<QWidget*>{new_run_, run_page_, open_trace_, trace_page_})
     pages_->addWidget(page);
   auto* splitter = new QSplitter;
   splitter->addWidget(make_sidebar());
@@ -60,6 +63,8 @@ MainWindow::MainWindow(std::shared_ptr<run::Engine> engine, fs::path runs_folder
   connect(run_page_, &RunPage::resume_wanted, this, &MainWindow::resume);
   connect(run_page_, &RunPage::clone_wanted, this, &MainWindow::clone);
   connect(run_page_, &RunPage::restart_wanted, this, &MainWindow::restart);
+  connect(open_trace_, &OpenTracePage::chosen, this, &MainWindow::open);
+  connect(trace_page_, &TracePage::opened, open_trace_, &OpenTracePage::remember);
   auto* timer = new QTimer(this);
   connect(timer, &QTimer::timeout, this, &MainWindow::poll);
   timer->start(66);
@@ -73,8 +78,10 @@ QWidget* MainWindow::make_sidebar() {
   auto* new_run = new QPushButton("New run");
   new_run->setObjectName("newRun");
   connect(new_run, &QPushButton::clicked, this, &MainWindow::show_form);
-  auto* open_trace = new QPushButton("Open trace…");
-  connect(open_trace, &QPushButton::clicked, this, &MainWindow::choose_trace);
+  auto* open_trace = new QPushButton("Open trace");
+  open_trace->setObjectName("openTrace");
+  connect(open_trace, &QPushButton::clicked, this,
+          [this] { show_page(open_trace_, "Open a trace"); });
   column->addWidget(new_run);
   column->addWidget(open_trace);
   column->addSpacing(6);
@@ -86,12 +93,10 @@ QWidget* MainWindow::make_sidebar() {
 void MainWindow::make_menus() {
   QMenu* file = menuBar()->addMenu("&File");
   file->addAction("&New run", QKeySequence::New, this, &MainWindow::show_form);
-  file->addAction("&Open trace or config…", QKeySequence::Open, this, &MainWindow::choose_trace);
-  file->addAction("Open run or trace &folder…", this, [this] {
-    const QString folder =
-        QFileDialog::getExistingDirectory(this, "Open a run, or a folder of traces");
-    if (!folder.isEmpty()) open(to_path(folder));
-  });
+  file->addAction("&Open trace or config…", QKeySequence::Open, open_trace_,
+                  &OpenTracePage::choose_file);
+  file->addAction("Open run or trace &folder…", open_trace_, &OpenTracePage::choose_folder);
+  file->addMenu(open_trace_->recent_menu());
   file->addSeparator();
   file->addAction("&Quit", Qt::CTRL | Qt::Key_Q, this, &QWidget::close);
 
@@ -123,20 +128,6 @@ void MainWindow::show_page(QWidget* page, const std::string& title) {
 }
 
 void MainWindow::show_form() { show_page(new_run_, "New run"); }
-
-void MainWindow::choose_trace() {
-  const QString file =
-      QFileDialog::getOpenFileName(this, "Open a trace or a config", {},
-                                   "Traces and configs (*.json *.gz *.yaml *.yml);;All files (*)");
-  if (!file.isEmpty()) open(to_path(file));
-}
-
-void MainWindow::complain(const std::exception& error) {
-  auto* box = new QMessageBox(QMessageBox::Warning, "Reprise", error.what(), QMessageBox::Ok, this);
-  box->setTextFormat(Qt::PlainText);
-  box->setAttribute(Qt::WA_DeleteOnClose);
-  box->open();
-}
 
 void MainWindow::open(const fs::path& path) {
   const fs::path whole = to_path(QFileInfo(to_qt(path.string())).absoluteFilePath());
@@ -173,7 +164,7 @@ void MainWindow::show_run(const fs::path& folder) {
     run_page_->show_run(run_in(folder));
     show_page(run_page_, folder.filename());
   } catch (const InputError& error) {
-    complain(error);
+    show_warning(this, error.what());
   }
 }
 
@@ -182,7 +173,7 @@ void MainWindow::update_overlays() {
   try {
     for (const fs::path& folder : list_->ticked()) overlays_.push_back(run_in(folder));
   } catch (const InputError& error) {
-    complain(error);
+    show_warning(this, error.what());
   }
   run_page_->set_overlays({overlays_.begin(), overlays_.end()});
 }
@@ -224,7 +215,7 @@ void MainWindow::resume() {
   try {
     start(run::Task::resume, settings);
   } catch (const Error& error) {
-    complain(error);
+    show_warning(this, error.what());
   }
 }
 
@@ -262,7 +253,7 @@ void MainWindow::end_live_run() {
   } else {
     // A resume that is refused leaves the run as it was.
     show_run(std::exchange(ended->folder, {}));
-    complain(Error("{}", end.reason));
+    show_warning(this, to_qt(end.reason));
   }
 }
 

@@ -13,6 +13,7 @@ class QStackedWidget;
 namespace reprise::ui {
 
 class NewRunPage;
+class OpenTracePage;
 class RunList;
 class RunPage;
 class TracePage;
@@ -40,8 +41,6 @@ class MainWindow : public QMainWindow {
   void make_menus();
   void show_page(QWidget* page, const std::string& title);
   void show_form();
-  void choose_trace();
-  void complain(const std::exception& error);
 
   std::shared_ptr<OpenRun> run_in(const std::filesystem::path& folder);
   void show_run(const std::filesystem::path& folder);
@@ -62,6 +61,7 @@ class MainWindow : public QMainWindow {
   QStackedWidget* pages_;
   NewRunPage* new_run_;
   RunPage* run_page_;
+  OpenTracePage* open_trace_;
   TracePage* trace_page_;
 };
 

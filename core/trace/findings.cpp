@@ -1,0 +1,283 @@
+#include "trace/findings.h"
+
+#include <fmt/core.h>
+
+#include <map>
+
+#include "trace/source_line.h"
+#include "trace/steps.h"
+
+namespace reprise::trace {
+namespace {
+
+/// What the host can be busy with while the GPU waits for it.
+std::optional<Cause> cause_named(std::string_view name) {
+  const auto has = [&](std::string_view text) { return name.find(text) != std::string::npos; };
+  if (has("__next__") && (has("DataLoader") || has("dataloader.py"))) return Cause::data_loader;
+  if (name == "## data_load ##") return Cause::data_loader;
+  for (const std::string_view call : {"Malloc", "Free", "HostAlloc", "HostMalloc", "FreeHost"}) {
+    const size_t prefix = name.starts_with("cuda") ? 4 : name.starts_with("hip") ? 3 : 0;
+    if (prefix > 0 && name.substr(prefix) == call) return Cause::allocation;
+  }
+  return std::nullopt;
+}
+
+class LossCounter {
+ public:
+  explicit LossCounter(const Trace& trace) : trace_(trace) {
+    for (const std::string& name : trace.strings()) causes_.push_back(cause_named(name));
+  }
+
+  void add_step(const StepFigures& step) {
+    const std::vector<SliceId> work = gpu_work_in(trace_, step.window, step.rank);
+    const std::vector<SliceId> culprits = culprits_in(step);
+    if (trace_.gpu_work().empty()) {
+      for (const SliceId slice : culprits) {
+        blame(slice, trace_.range(slice).clipped_to(step.window).length());
+      }
+      return;
+    }
+    for (const Gap& gap : idle_gaps(trace_, step.window, step.rank, work)) add_gap(gap, culprits);
+    add_exposed(step.window, work);
+  }
+
+  /// Ranks wait for each other inside collectives, so the one that spends least there is late.
+  void add_slow_rank(std::span<const StepFigures> steps) {
+    std::map<int64_t, std::vector<std::pair<Nanos, const StepFigures*>>> by_number;
+    for (const StepFigures& step : steps) {
+      Coverage inside;
+      for (const SliceId slice : gpu_work_in(trace_, step.window, step.rank)) {
+        if (trace_.kind(slice) == Kind::communication) inside.add(trace_.range(slice));
+      }
+      if (inside.length() > 0) by_number[step.number].emplace_back(inside.length(), &step);
+    }
+    for (auto& [number, ranks] : by_number) {
+      if (ranks.size() < 2) continue;
+      std::ranges::sort(ranks);
+      const auto [least, late] = ranks.front();
+      const SliceId example = trace_.steps().empty()
+                                  ? gpu_work_in(trace_, late->window, late->rank).front()
+                                  : trace_.steps()[late->step].slice;
+      // Every rank's step is longer by the wait.
+      const Nanos wait = ranks[ranks.size() / 2].first - least;
+      add({Cause::slow_rank, static_cast<StringId>(late->rank)}, example, wait * std::ssize(ranks));
+    }
+  }
+
+  std::vector<Finding> finish(std::span<const StepFigures> steps) const {
+    Nanos whole = 0;
+    for (const StepFigures& step : steps) whole += step.window.length();
+    std::vector<Finding> findings;
+    for (const auto& [key, tally] : tallies_) {
+      if (tally.total == 0 || tally.total < whole / 1000) continue;
+      const bool has_place = key.cause > Cause::between_kernels && key.cause != Cause::slow_rank;
+      findings.push_back({key.cause, title_of(key), tally.total / std::ssize(steps), tally.count,
+                          tally.example, has_place ? source_line(trace_, tally.example) : ""});
+    }
+    std::ranges::stable_sort(findings, std::greater(), &Finding::lost);
+    return findings;
+  }
+
+ private:
+  struct Key {
+    Cause cause = Cause::launches;
+    StringId what = 0;  ///< An operator's or a kernel's name, or a rank.
+    StringId frame = 0;
+
+    auto operator<=>(const Key&) const = default;
+  };
+  struct Tally {
+    Nanos total = 0;
+    Nanos worst = -1;
+    int64_t count = 0;
+    SliceId example = no_slice;
+    SliceId latest = no_slice;
+  };
+
+  void add(Key key, SliceId slice, Nanos lost) {
+    Tally& tally = tallies_[key];
+    tally.total += lost;
+    tally.count += std::exchange(tally.latest, slice) != slice;
+    if (lost <= tally.worst || slice == no_slice) return;
+    tally.worst = lost;
+    tally.example = slice;
+  }
+
+  /// The operator that the user's code called, such as aten::item around a sync.
+  Key key_of_call(Cause cause, SliceId call) const {
+    SliceId outermost = call;
+    for (SliceId outer = call; outer != no_slice; outer = trace_.parent(outer)) {
+      if (trace_.kind(outer) == Kind::op && trace_.name(outer).starts_with("aten::")) {
+        outermost = outer;
+      }
+    }
+    const SliceId frame = users_frame(trace_, call);
+    return {cause, trace_.name_id(outermost), frame == no_slice ? 0 : trace_.name_id(frame)};
+  }
+
+  bool is_pageable_upload(SliceId work) const {
+    return trace_.kind(work) == Kind::memcpy && name_has(trace_, work, "Pageable ->");
+  }
+
+  bool uploads_pageable(SliceId call) const {
+    return trace_.kind(call) == Kind::runtime && name_has(trace_, call, "Memcpy") &&
+           std::ranges::any_of(trace_.launched_by(call),
+                               [&](SliceId work) { return is_pageable_upload(work); });
+  }
+
+  void blame(SliceId slice, Nanos lost) {
+    const std::optional<Cause> cause = causes_[trace_.name_id(slice)];
+    add(cause ? Key{*cause} : key_of_call(Cause::pageable_copy, slice), slice, lost);
+  }
+
+  /// Host slices that hold the GPU up, in the order of time, none inside another.
+  std::vector<SliceId> culprits_in(const StepFigures& step) const {
+    std::vector<SliceId> all;
+    for_each_slice(trace_, step.window, step.rank, false, [&](SliceId slice) {
+      if (causes_[trace_.name_id(slice)] || uploads_pageable(slice)) all.push_back(slice);
+    });
+    std::ranges::stable_sort(all, {}, [&](SliceId slice) { return trace_.start(slice); });
+    std::vector<SliceId> outer;
+    for (const SliceId slice : all) {
+      if (outer.empty() || trace_.start(slice) >= trace_.end(outer.back())) outer.push_back(slice);
+    }
+    return outer;
+  }
+
+  void add_gap(const Gap& gap, const std::vector<SliceId>& culprits) {
+    if (gap.launched < gap.range.end) {
+      add({Cause::between_kernels}, gap.next, gap.range.end - gap.launched);
+    }
+    const TimeRange wait{gap.range.begin, gap.launched};
+    Nanos rest = wait.length();
+    auto culprit = std::ranges::upper_bound(culprits, wait.begin, {},
+                                            [&](SliceId slice) { return trace_.end(slice); });
+    for (; culprit != culprits.end() && trace_.start(*culprit) < wait.end; ++culprit) {
+      const Nanos lost = trace_.range(*culprit).clipped_to(wait).length();
+      blame(*culprit, lost);
+      rest -= lost;
+    }
+    // After the last work comes the profiler's own sync.
+    const bool is_final =
+        gap.next == no_slice && gap.range.begin > trace_.start(trace_.gpu_work().back());
+    if (rest == 0 || is_final) return;
+    if (gap.sync == no_slice) {
+      return add({}, gap.next == no_slice ? no_slice : trace_.launch_of(gap.next), rest);
+    }
+    // A blocking upload is a copy and then a sync, side by side in one operator.
+    const SliceId before = gap.sync - 1;
+    const bool ends_upload = gap.sync > 0 && trace_.parent(gap.sync) != no_slice &&
+                             trace_.parent(before) == trace_.parent(gap.sync) &&
+                             uploads_pageable(before);
+    if (ends_upload) return blame(before, rest);
+    add(key_of_call(Cause::sync, gap.sync), gap.sync, rest);
+  }
+
+  /// Counts the part of each collective and each pageable upload in which nothing computes.
+  void add_exposed(TimeRange window, const std::vector<SliceId>& work) {
+    std::vector<TimeRange> compute;
+    for (const SliceId slice : work) {
+      if (trace_.kind(slice) != Kind::kernel) continue;
+      if (compute.empty() || compute.back().end < trace_.start(slice)) {
+        compute.push_back(trace_.range(slice));
+      }
+      compute.back() = compute.back().joined_with(trace_.range(slice));
+    }
+    Nanos counted_until = window.begin;
+    for (const SliceId slice : work) {
+      const bool communicates = trace_.kind(slice) == Kind::communication;
+      if (!communicates && !is_pageable_upload(slice)) continue;
+      const TimeRange range = trace_.range(slice).clipped_to({counted_until, window.end});
+      counted_until = std::max(counted_until, range.end);
+      Nanos exposed = range.length();
+      auto cover = std::ranges::upper_bound(compute, range.begin, {}, &TimeRange::end);
+      for (; cover != compute.end() && cover->begin < range.end; ++cover) {
+        exposed -= cover->clipped_to(range).length();
+      }
+      if (exposed == 0) continue;
+      if (communicates) {
+        add({Cause::communication, trace_.name_id(slice)}, slice, exposed);
+      } else if (trace_.launch_of(slice) != no_slice) {
+        blame(trace_.launch_of(slice), exposed);
+      }
+    }
+  }
+
+  std::string title_of(Key key) const {
+    const auto what = [&] { return short_name(trace_.strings()[key.what]); };
+    switch (key.cause) {
+      case Cause::launches:
+        return "The GPU waits for the host to launch work";
+      case Cause::between_kernels:
+        return "Gaps before work that was already launched";
+      case Cause::data_loader:
+        return "Waiting for the data loader";
+      case Cause::sync:
+        return fmt::format("{} lets the GPU run dry", what());
+      case Cause::pageable_copy:
+        return fmt::format("{} copies from pageable memory", what());
+      case Cause::allocation:
+        return "Memory is allocated or freed by the driver";
+      case Cause::communication:
+        return fmt::format("Nothing computes during {}", what());
+      case Cause::slow_rank:
+        return fmt::format("The other ranks wait for rank {}", key.what);
+    }
+    return {};
+  }
+
+  const Trace& trace_;
+  std::vector<std::optional<Cause>> causes_;
+  std::map<Key, Tally> tallies_;
+};
+
+struct CauseWords {
+  std::string_view name;
+  std::string_view fix;
+};
+
+constexpr auto cause_words = std::to_array<CauseWords>({
+    {"launches",
+     "Replay the step as a CUDA graph, with torch.cuda.graph or "
+     "torch.compile(mode=\"reduce-overhead\"), or use a larger batch."},
+    {"between_kernels",
+     "Fuse small kernels with torch.compile and fused optimizers. Long gaps mean that a stream "
+     "waits for an event or for work that is not in the trace."},
+    {"data_loader",
+     "Raise the DataLoader's num_workers, set persistent_workers=True, or decode and augment "
+     "ahead of time or on the GPU."},
+    {"sync",
+     "Keep the value on the GPU and read it every few steps; replace .item(), .cpu(), nonzero() "
+     "and boolean indexing by masks or torch.where."},
+    {"pageable_copy",
+     "Set pin_memory=True on the DataLoader and copy with .to(device, non_blocking=True); make "
+     "constants once, on the GPU."},
+    {"allocation",
+     "Keep shapes fixed, do not call empty_cache() in the loop, and try "
+     "PYTORCH_ALLOC_CONF=expandable_segments:True."},
+    {"communication",
+     "Overlap it with computation: tune DDP's bucket_cap_mb, use no_sync() while accumulating, "
+     "send bf16, or prefetch in FSDP."},
+    {"slow_rank",
+     "Give every rank the same amount of work, and compare its trace with another rank's by "
+     "reprise trace diff."},
+});
+
+}  // namespace
+
+std::string_view to_string(Cause cause) { return cause_words[static_cast<size_t>(cause)].name; }
+
+std::string_view usual_fix(Cause cause) { return cause_words[static_cast<size_t>(cause)].fix; }
+
+std::string headline(const Finding& finding) {
+  return finding.source.empty() ? finding.title : finding.title + ", in " + finding.source;
+}
+
+std::vector<Finding> find_losses(const Trace& trace, std::span<const StepFigures> steps) {
+  LossCounter counter(trace);
+  for (const StepFigures& step : steps) counter.add_step(step);
+  if (trace.ranks().size() > 1) counter.add_slow_rank(steps);
+  return counter.finish(steps);
+}
+
+}  // namespace reprise::trace

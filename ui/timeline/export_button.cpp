@@ -1,0 +1,78 @@
+#include "timeline/export_button.h"
+
+#include <QFileDialog>
+#include <QImageWriter>
+#include <QMenu>
+
+#include "common/text.h"
+#include "trace/writer.h"
+
+namespace reprise::ui {
+
+ExportButton::ExportButton(TraceView& view, QWidget& timeline) : view_(view), timeline_(timeline) {
+  setObjectName("export");
+  setText("Export");
+  setPopupMode(InstantPopup);
+  setMenu(new QMenu(this));
+  menu()->addAction("Visible range as a &picture…", this,
+                    [this] { ask("Save a picture", "png", &ExportButton::save_picture); });
+  menu()->addAction("Visible range as a &trace with labels…", this,
+                    [this] { ask("Save a trace", "json.gz", &ExportButton::save_trace); });
+  QAction* ranks = menu()->addAction("The same with one file for each &rank…", this, [this] {
+    ask("Name a new folder for the ranks", "", &ExportButton::save_ranks);
+  });
+  connect(menu(), &QMenu::aboutToShow, this,
+          [this, ranks] { ranks->setVisible(view_.trace().ranks().size() > 1); });
+}
+
+void ExportButton::ask(const QString& title, const QString& suffix,
+                       void (ExportButton::*save)(const std::filesystem::path&)) {
+  auto* dialog = new QFileDialog(this, title);
+  dialog->setAttribute(Qt::WA_DeleteOnClose);
+  dialog->setAcceptMode(QFileDialog::AcceptSave);
+  dialog->setDefaultSuffix(suffix);
+  dialog->selectFile(suffix.isEmpty() ? "ranks" : "timeline." + suffix);
+  connect(dialog, &QFileDialog::fileSelected, this, [this, save](const QString& file) {
+    if (view_.loaded()) (this->*save)(to_path(file));
+  });
+  dialog->open();
+}
+
+void ExportButton::save_picture(const std::filesystem::path& file) {
+  QImageWriter writer(to_qt(file.string()), "png");
+  if (!writer.write(timeline_.grab().toImage())) {
+    finish(writer.fileName() + ": " + writer.errorString());
+  }
+}
+
+template <typename Write>
+void ExportButton::write_in_background(Write write) {
+  setEnabled(false);
+  setText("Exporting…");
+  writing_.start(
+      [write, loaded = view_.loaded(), range = view_.visible()](const std::stop_token&) {
+        write(loaded->trace, range);
+        return true;
+      },
+      [this](bool) { finish({}); }, [this](const QString& problem) { finish(problem); });
+}
+
+void ExportButton::save_trace(const std::filesystem::path& file) {
+  write_in_background([file](const trace::Trace& trace, trace::TimeRange range) {
+    write_trace(trace, file, {range});
+  });
+}
+
+void ExportButton::save_ranks(const std::filesystem::path& folder) {
+  write_in_background([folder](const trace::Trace& trace, trace::TimeRange range) {
+    write_ranks(trace, folder, range);
+  });
+}
+
+void ExportButton::finish(const QString& problem) {
+  setEnabled(true);
+  setText("Export");
+  if (!problem.isEmpty()) show_warning(this, problem);
+}
+
+}  // namespace reprise::ui
