@@ -18,7 +18,18 @@ endfunction()
 
 add_subdirectory(support)
 reprise_test(run_test SOURCES run/config_test.cpp run/session_test.cpp)
-reprise_test(trace_test SOURCES trace/reader_test.cpp trace/writer_test.cpp LIBRARIES reprise_trace)
+reprise_test(trace_test
+  SOURCES cli/trace_test.cpp trace/answers_test.cpp trace/reader_test.cpp trace/writer_test.cpp
+  LIBRARIES reprise_trace nlohmann_json::nlohmann_json)
+
+# A program only under Clang's -fsanitize=fuzzer-no-link; otherwise it is just compiled.
+if(REPRISE_SANITIZE MATCHES fuzzer)
+  add_executable(reader_fuzz fuzz/reader_fuzz.cpp)
+  target_link_options(reader_fuzz PRIVATE -fsanitize=fuzzer)
+else()
+  add_library(reader_fuzz OBJECT fuzz/reader_fuzz.cpp)
+endif()
+target_link_libraries(reader_fuzz PRIVATE reprise_trace)
 
 if(REPRISE_ENGINE)
   add_subdirectory(support/engine)
@@ -37,6 +48,8 @@ if(REPRISE_ENGINE)
 endif()
 
 if(REPRISE_UI)
+  add_executable(timeline_bench bench/timeline_bench.cpp)
+  target_link_libraries(timeline_bench PRIVATE reprise_timeline)
   reprise_test(ui_test SOURCES ui/main.cpp ui/timeline_test.cpp ui/window_test.cpp
     LIBRARIES reprise_window Qt6::Test)
   if(REPRISE_ENGINE)

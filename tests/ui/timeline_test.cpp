@@ -1,3 +1,6 @@
+#include <QFileDialog>
+#include <QMenu>
+#include <QToolButton>
 #include <QToolTip>
 
 #include "support/support.h"
@@ -110,6 +113,57 @@ TEST_F(Timeline, SearchStepsThroughItsMatches) {
   const trace::SliceId first = page.view().slice();
   QTest::keyClick(&user.find<QLineEdit>("search"), Qt::Key_Return);
   EXPECT_EQ(page.view().slice(), first + 2);
+}
+
+TEST_F(Timeline, TheFilterKeepsMatchesAndTheirParents) {
+  user.type("filter", "LINEAR");
+  const auto hidden = [&](const char* table, const char* name) {
+    return user.find<QTreeWidget>(table).findItems(name, Qt::MatchRecursive).at(0)->isHidden();
+  };
+  EXPECT_FALSE(hidden("modules", "net"));
+  EXPECT_FALSE(hidden("modules", "linear"));
+  EXPECT_TRUE(hidden("modules", "odd"));
+  EXPECT_TRUE(hidden("kernels", "gemm"));
+}
+
+TEST_F(Timeline, AFindingLeadsIntoTheTimeline) {
+  EXPECT_TRUE(user.text("verdict").startsWith("Launch-bound: the GPU idles 30 %"));
+  auto& findings = user.find<QTreeWidget>("findings");
+  findings.setCurrentItem(findings.topLevelItem(0));
+  EXPECT_EQ(user.detail("Name"), "cudaLaunchKernel");
+  EXPECT_TRUE(page.view().visible().contains(page.view().trace().start(page.view().slice())));
+  EXPECT_TRUE(user.text("fix").contains("CUDA graph"));
+}
+
+TEST_F(Timeline, AStepsRowMarksIt) {
+  auto& steps = user.find<QTreeWidget>("steps");
+  steps.setCurrentItem(steps.topLevelItem(2));
+  user.wait_until("one step is counted", [&] { return user.detail("GPU events") == "10"; });
+  EXPECT_EQ(page.view().marked(), (trace::TimeRange{1'020'000, 1'030'000}));
+}
+
+TEST_F(Timeline, DiffsAgainstTheTraceBefore) {
+  user.find<QTabWidget>("answers").setCurrentIndex(4);
+  user.click("useAsBaseline");
+  user.wait_for_text("diffStatus", "10.0 µs, against 10.0 µs");
+  write_trace(steps_of_kernels(20, 1000), folder / "longer.json");
+  page.open(folder / "longer.json");
+  user.wait_for_text("diffStatus", "20.0 µs, against 10.0 µs");
+  EXPECT_EQ(user.find<QTreeWidget>("kernelChanges").topLevelItem(0)->text(3), "+3.50 µs");
+}
+
+TEST_F(Timeline, ExportsWhatIsVisible) {
+  for (const auto& [action, name] : {std::pair{0, "view.png"}, {1, "view.json.gz"}}) {
+    user.find<QToolButton>("export").menu()->actions().at(action)->trigger();
+    QFileDialog* dialog = page.findChildren<QFileDialog*>().back();
+    dialog->findChild<QLineEdit*>()->setText((folder / "view").c_str());
+    static_cast<QDialog*>(dialog)->accept();
+    user.wait_until(name, [&, file = folder / name] { return exists(file); });
+  }
+  EXPECT_EQ(QImage((folder / "view.png").c_str()).size(), lanes()->size());
+  const trace::Trace part = trace::read_trace(folder / "view.json.gz");
+  EXPECT_THAT(part.gpu_work().size(), ::testing::AnyOf(10, 11));
+  EXPECT_TRUE(part.module_path(part.gpu_work().front()).starts_with("net."));
 }
 
 TEST_F(Timeline, SaysWhyAFileDoesNotOpen) {

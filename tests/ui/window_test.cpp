@@ -47,6 +47,18 @@ TEST_F(Window, SendsEachControlToTheRun) {
   EXPECT_THAT(events(), ::testing::HasSubstr(R"("lr":0.025)"));
 }
 
+TEST_F(Window, OffersATraceAgain) {
+  window.open(folder.write("a&b.json", R"([{"ph":"X","name":"n","ts":1,"dur":1}])"));
+  user.wait_for_text("verdict", "Nothing ran on a GPU");
+  user.click("openTrace");
+  user.wait_for_text("snippet", "torch.profiler");
+  auto& recent = user.find<QListWidget>("recentTraces");
+  QTest::mouseClick(recent.viewport(), Qt::LeftButton, {},
+                    recent.visualItemRect(recent.item(0)).center());
+  user.wait_for_text("verdict", "Nothing ran on a GPU");
+  EXPECT_EQ(window.windowTitle(), "a&b.json – Reprise");
+}
+
 TEST_F(Window, ShowsBadInputInTheFormAndKeepsWhatWasTyped) {
   start({{"batch", "many"}});
   user.wait_for_text("problem", "batch: 'many' is not a number");
