@@ -92,9 +92,12 @@ void Assembler::add(Batch batch) {
     has_graph_nodes_ = has_graph_nodes_ || slice.graph_node != 0;
     Role role = is_gpu_work(slice.kind) ? Role::gpu_work : Role::host;
     if (slice.kind == Kind::gpu_annotation) role = Role::gpu_scopes;
+    file.has_correlations = file.has_correlations || slice.correlation != 0;
     file.lanes[{slice.thread, role}].push_back(slice);
   }
   for (FlowEnd& flow : batch.flows) {
+    // Arrows to kernels repeat what correlations say, and are two in five of a trace's events.
+    if (file.has_correlations && !flow.to_backward) continue;
     rename(flow.thread);
     file.flows.push_back(flow);
   }
@@ -241,7 +244,7 @@ void Assembler::place_file(File& file) {
   }
   const SliceIds slices(first, static_cast<SliceId>(trace_.size()));
   link_by_correlation();
-  link_by_flows(file, slices);
+  if (!file.has_correlations) link_by_flows(file);
   if (!file.source.labelled) infer_labels(file, slices);
   file.flows = {};
 

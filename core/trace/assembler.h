@@ -24,6 +24,7 @@ class Assembler {
     Source source;
     std::map<std::pair<ThreadKey, Role>, std::vector<RawSlice>> lanes;
     std::vector<FlowEnd> flows;
+    bool has_correlations = false;
     std::vector<ThreadName> names;
     std::map<ThreadKey, std::vector<LaneId>> placed;
   };
@@ -44,7 +45,7 @@ class Assembler {
   void link_by_correlation();
   SliceId slice_at(const File& file, const FlowEnd& end) const;
   std::vector<std::pair<SliceId, SliceId>> arrows(const File& file, bool to_backward) const;
-  void link_by_flows(const File& file, SliceIds slices);
+  void link_by_flows(const File& file);
   void index_gpu_work();
   void find_steps();
 

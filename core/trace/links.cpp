@@ -57,10 +57,7 @@ std::vector<std::pair<SliceId, SliceId>> Assembler::arrows(const File& file,
   return found;
 }
 
-/// Flows repeat what correlations say, so they count only in a file that has none.
-void Assembler::link_by_flows(const File& file, SliceIds slices) {
-  if (std::ranges::any_of(slices, [&](SliceId id) { return trace_.launch_[id] != no_slice; }))
-    return;
+void Assembler::link_by_flows(const File& file) {
   for (const auto& [call, work] : arrows(file, false)) {
     if (is_gpu_work(trace_.kind(work)) && trace_.kind(call) == Kind::runtime) {
       trace_.launch_[work] = call;

@@ -116,7 +116,7 @@ struct Block {
   TimeRange range;
   SliceId first = 0;
   uint32_t count = 1;
-  SliceId longest = 0;  ///< The one to take the colour from.
+  SliceId longest = 0;  ///< The one to take the colour from; of many, one of the longest.
 };
 
 struct Arg {
