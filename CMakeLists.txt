@@ -52,6 +52,7 @@ if(REPRISE_UI)
 endif()
 
 add_subdirectory(app)
+add_subdirectory(packaging)
 
 if(REPRISE_TESTS)
   enable_testing()

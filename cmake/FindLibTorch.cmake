@@ -23,6 +23,7 @@ find_package_handle_standard_args(LibTorch
   REASON_FAILURE_MESSAGE
     "Run packaging/quickstart, set LibTorch_ROOT, or build without training: -DREPRISE_ENGINE=OFF")
 
+set(LibTorch_API_DIR ${LibTorch_INCLUDE_DIR}/torch/csrc/api/include)
 add_library(LibTorch::cpu INTERFACE IMPORTED)
 # Searched last, because it holds a copy of fmt that must not hide the one which Reprise links.
 target_compile_options(LibTorch::cpu INTERFACE

@@ -1,6 +1,7 @@
 add_subdirectory(base)
 add_subdirectory(trace)
 add_subdirectory(run)
+add_subdirectory(remote)
 
 if(REPRISE_ENGINE)
   # The engine only directs LibTorch, so its build time matters more than its own speed.

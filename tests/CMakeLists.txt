@@ -39,12 +39,18 @@ if(REPRISE_ENGINE)
             ops/operations_test.cpp train/checkpoint_test.cpp train/fallback_test.cpp
             train/parity_test.cpp train/recording_test.cpp
     LIBRARIES reprise_engine_support nlohmann_json::nlohmann_json png zip)
-  target_include_directories(engine_test SYSTEM PRIVATE ${LibTorch_INCLUDE_DIR}/torch/csrc/api/include)
+  target_include_directories(engine_test SYSTEM PRIVATE ${LibTorch_API_DIR})
   if(REPRISE_CUDA)
     target_sources(engine_test PRIVATE gpu/gpu_test.cpp)
   endif()
-  reprise_test(cli_test SOURCES cli/cli_test.cpp cli/detection_test.cpp
-    LIBRARIES nlohmann_json::nlohmann_json)
+  reprise_test(cli_test SOURCES cli/cli_test.cpp cli/detection_test.cpp cli/ranks_test.cpp
+            cli/install_test.cpp cli/remote_test.cpp
+    LIBRARIES nlohmann_json::nlohmann_json reprise_remote)
+  cmake_path(GET LibTorch_INCLUDE_DIR PARENT_PATH libtorch_folder)
+  target_compile_definitions(cli_test PRIVATE LIBTORCH_FOLDER="${libtorch_folder}")
+  # Compiled here too, so that it is linted.
+  add_library(example OBJECT ${PROJECT_SOURCE_DIR}/packaging/example/fit_a_line.cpp)
+  target_link_libraries(example PRIVATE reprise_graph)
 endif()
 
 if(REPRISE_UI)

@@ -62,8 +62,11 @@ std::string Progress::figures() const {
 }
 
 void Progress::redraw(const std::string& preparation) {
-  if (on_terminal_ && !history_.start)
-    std::fprintf(stderr, "%s%s", erase_line, preparation.c_str());
+  if (on_terminal_ && (!history_.start || !preparation.empty())) {
+    std::fprintf(stderr, "%s%s", erase_line,
+                 printable(preparation).substr(0, terminal_columns() - 1).c_str());
+    return;
+  }
   using namespace std::chrono_literals;
   const auto now = std::chrono::steady_clock::now();
   if (history_.steps.empty() || history_.end || now - drawn_at_ < (on_terminal_ ? 100ms : 10s))

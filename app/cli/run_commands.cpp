@@ -7,7 +7,10 @@
 #include "base/text.h"
 #include "commands.h"
 #include "progress.h"
+#include "remote/remote_run.h"
+#include "remote/server.h"
 #include "run/config_file.h"
+#include "run/launch.h"
 #include "run/report.h"
 #include "run/session.h"
 #include "table.h"
@@ -20,6 +23,7 @@ struct Arguments {
   std::string resume;
   std::vector<std::string> sizes;
   run::Settings flags;
+  remote::Host host;
   bool json = false;
 };
 
@@ -53,43 +57,64 @@ std::shared_ptr<Arguments> add_options(CLI::App& command) {
   return arguments;
 }
 
+void add_host_options(CLI::App& command, remote::Host& host) {
+  const char* group = "On another machine";
+  command
+      .add_option("--on", host.name, "Trains there, through ssh. Paths are then that machine's.")
+      ->type_name("USER@HOST")
+      ->group(group);
+  command.add_option("--remote-program", host.program, "Where reprise is on that machine.")
+      ->group(group);
+  command.add_option("--remote-prefix", host.prefix, "Shell words before it, such as srun.")
+      ->group(group);
+}
+
 run::Settings settings_of(const Arguments& arguments) {
   run::Settings flags;
   for (const auto& [key, text] : arguments.flags) run::set(flags, key, text);
+  // A host finds its own paths.
+  if (!arguments.host.name.empty()) flags = arguments.flags;
   for (const std::string& sizes : arguments.sizes) run::set_sizes(flags, sizes);
   return arguments.config.empty() ? flags : run::overlay(run::read_config(arguments.config), flags);
 }
 
+uint64_t end_of_events(const std::string& folder) {
+  const auto link = run::open_run(folder);
+  run::History history;
+  while (history.catch_up(*link).more) {
+  }
+  return history.offset;
+}
+
 /// Throws what the run fails with.
-run::History follow(run::Task task, const run::Settings& settings) {
+run::History follow(run::Task task, const run::Settings& settings, const remote::Host& host = {}) {
   using namespace std::chrono_literals;
   catch_interruption();
+  const bool is_here = host.name.empty();
+  // What a resumed run said earlier is not said again.
+  const uint64_t earlier_end =
+      is_here && task == run::Task::resume ? end_of_events(settings.at("out")) : 0;
   run::History history;
-  if (task == run::Task::resume) {
-    // What the run said earlier is not said again.
-    const auto earlier = run::open_run(settings.at("out"));
-    while (history.catch_up(*earlier).more) {
-    }
-  }
-  const uint64_t earlier_end = history.offset;
-  history = {};
   Progress progress(history);
-  run::Session session(run::installed_engine(), task, settings);
+  const std::unique_ptr<run::RunLink> link =
+      is_here ? std::make_unique<run::Session>(run::installed_engine(), task, settings)
+              : remote::start_run(host, task, settings);
   for (bool live = true, more = true; live || more;) {
-    if (take_interruption()) session.send(run::Stop{});
-    live = session.live();
-    const run::EventPage page = session.read_events(std::max(history.offset, earlier_end));
+    if (take_interruption()) link->send(run::Stop{});
+    live = link->live();
+    const run::EventPage page = link->read_events(std::max(history.offset, earlier_end));
     history.offset = page.next_offset;
     for (const run::Event& event : page.events) {
       history.apply(event);
       progress.tell(event);
     }
     more = page.more;
-    progress.redraw(session.live() ? session.preparation() : "");
+    progress.redraw(link->live() ? link->preparation() : "");
     if (live && !more) std::this_thread::sleep_for(20ms);
   }
   // A resume that is refused has only its last event, and nothing before it.
-  if (!history.end) history.apply(session.read_events(0).events.back());
+  if (is_here && !history.end) history.apply(link->read_events(0).events.back());
+  if (!history.end) throw Error("the run on {} was cut off; it can be resumed", host.name);
   if (history.end->bad_input) throw InputError("{}", history.end->reason);
   if (history.end->outcome == run::Outcome::failed) throw Error("{}", history.end->reason);
   return history;
@@ -100,8 +125,15 @@ void train(const Arguments& arguments) {
   const bool resumes = !arguments.resume.empty();
   if (resumes && settings.contains("out"))
     throw InputError("a resumed run stays in its folder; leave out --out");
-  if (resumes) run::set(settings, "out", arguments.resume);
-  const run::History history = follow(resumes ? run::Task::resume : run::Task::train, settings);
+  remote::Host host = arguments.host;
+  if (resumes) {
+    const std::optional<remote::Address> address = remote::parse_address(arguments.resume);
+    if (address) host.name = address->host;
+    const std::string folder = address ? address->path : arguments.resume;
+    settings["out"] = host.name.empty() ? run::absolute_path(folder) : folder;
+  }
+  const run::History history =
+      follow(resumes ? run::Task::resume : run::Task::train, settings, host);
   if (arguments.json) return fmt::print("{}\n", to_json(*history.end));
   fmt::print("{} at step {}: {}\n", to_string(history.end->outcome), history.end->step,
              printable(history.start->folder));
@@ -143,13 +175,23 @@ void add_run_commands(CLI::App& app) {
       command
           ->add_option("--resume", arguments->resume, "Continues a run; --steps is its new total.")
           ->type_name("DIR");
+      add_host_options(*command, arguments->host);
     }
-    command->callback([=] { act(*arguments); });
+    command->callback([=] {
+      if (run::this_launch().rank == 0) return act(*arguments);
+      // Rank 0 saves and stops the run when the launcher signals them all.
+      catch_interruption();
+      run::installed_engine()->follow_first_rank();
+    });
   };
   add("train", "Trains a model. Ctrl-C saves and stops.", train);
   add("compare", "Runs the same steps eagerly and replayed, and shows cost and difference.",
       compare);
   add("check", "Lists what would block capture. Needs no GPU.", check);
+  CLI::App* attach = app.add_subcommand(
+      "attach", "Serves a window on another machine, over standard input and output.");
+  const CLI::Option* folder = attach->add_option("folder")->description("A run folder.");
+  attach->callback([=] { remote::serve(run::installed_engine(), folder->as<std::string>()); });
 }
 
 }  // namespace reprise::cli

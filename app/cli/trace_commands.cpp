@@ -1,7 +1,9 @@
 #include <fmt/core.h>
 
+#include "base/files.h"
 #include "base/text.h"
 #include "commands.h"
+#include "remote/remote_run.h"
 #include "trace/reader.h"
 #include "trace/writer.h"
 #include "trace_text.h"
@@ -11,7 +13,11 @@ namespace {
 
 trace::Trace read_and_report(const CLI::Option* file) {
   const auto path = file->as<std::string>();
-  trace::Trace trace = trace::read_trace(path);
+  std::optional<TemporaryFolder> copies;
+  const std::optional<remote::Address> address = remote::parse_address(path);
+  trace::Trace trace = trace::read_trace(
+      address ? remote::fetch_trace({address->host}, address->path, copies.emplace().path())
+              : std::filesystem::path(path));
   for (const std::string& note : trace.report().notes) {
     fmt::print(stderr, "{}: {}\n", printable(path), printable(note));
   }

@@ -12,23 +12,20 @@
 
 namespace reprise {
 namespace fs = std::filesystem;
-namespace {
 
 std::string last_system_error() { return std::generic_category().message(errno); }
 
-bool write_all(const FileHandle& file, std::string_view bytes) {
+bool write_all(int descriptor, std::string_view bytes) {
   while (!bytes.empty()) {
-    const ssize_t written = ::write(file.get(), bytes.data(), bytes.size());
+    const ssize_t written = ::write(descriptor, bytes.data(), bytes.size());
     if (written < 0 && errno != EINTR) return false;
     if (written > 0) bytes.remove_prefix(written);
   }
   return true;
 }
 
-}  // namespace
-
-FileHandle::FileHandle(const fs::path& path, int flags)
-    : descriptor_(::open(path.c_str(), flags | O_CLOEXEC, 0666)) {
+FileHandle::FileHandle(const fs::path& path, int flags, unsigned mode)
+    : descriptor_(::open(path.c_str(), flags | O_CLOEXEC, mode)) {
   if (descriptor_ < 0) throw InputError("{}: {}", path.string(), last_system_error());
 }
 
@@ -75,7 +72,7 @@ void write_atomically(const fs::path& path, std::span<const std::string_view> pi
   const fs::path partial = fs::path(path) += ".partial";
   const FileHandle file(partial, O_WRONLY | O_CREAT | O_TRUNC);
   bool written = true;
-  for (const std::string_view piece : pieces) written = written && write_all(file, piece);
+  for (const std::string_view piece : pieces) written = written && write_all(file.get(), piece);
   if (written && ::fsync(file.get()) == 0 && ::rename(partial.c_str(), path.c_str()) == 0) return;
   const std::string cause = last_system_error();
   ::unlink(partial.c_str());

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <span>
+#include <string>
 #include <string_view>
 
 namespace reprise {
@@ -11,7 +12,8 @@ class FileHandle {
  public:
   FileHandle() = default;
   /// Throws InputError with the system's reason.
-  FileHandle(const std::filesystem::path& path, int flags);
+  FileHandle(const std::filesystem::path& path, int flags, unsigned mode = 0666);
+  explicit FileHandle(int descriptor) : descriptor_(descriptor) {}
   FileHandle(FileHandle&& other) noexcept;
   FileHandle& operator=(FileHandle&& other) noexcept;
   ~FileHandle();
@@ -51,6 +53,10 @@ class TemporaryFolder {
  private:
   std::filesystem::path path_;
 };
+
+std::string last_system_error();
+/// False, with errno set, if it cannot.
+bool write_all(int descriptor, std::string_view bytes);
 
 /// Writes the pieces one after another. After a crash or a full disk, `path` holds either its old
 /// content or all of the new.

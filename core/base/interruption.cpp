@@ -1,6 +1,7 @@
 #include "base/interruption.h"
 
 #include <atomic>
+#include <condition_variable>
 #include <csignal>
 #include <initializer_list>
 
@@ -24,6 +25,13 @@ void catch_interruption() {
   }
   // A write that fails then says why, in place of ending the program.
   for (const int signal : {SIGPIPE, SIGXFSZ}) std::signal(signal, SIG_IGN);
+}
+
+bool sleep_unless(const std::stop_token& stop, std::chrono::milliseconds time) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait_for(lock, stop, time, [] { return false; });
+  return !stop.stop_requested();
 }
 
 bool take_interruption() { return interrupted.exchange(false); }

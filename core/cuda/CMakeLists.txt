@@ -8,3 +8,10 @@ reprise_layer(cuda OBJECT
           compose.cu copy.cu optimizer.cu transformer.cu
   PUBLIC reprise_graph reprise_ops LibTorch::cuda CUDA::cudart ${CUPTI_LIBRARY})
 target_include_directories(reprise_cuda SYSTEM PUBLIC ${CUPTI_INCLUDE_DIR})
+
+# The layout of LibTorch's NCCL classes follows NCCL's version, so the wheel's own header is best.
+find_path(NCCL_INCLUDE_DIR nccl.h REQUIRED
+  HINTS ${LibTorch_INCLUDE_DIR}/../../nvidia/nccl/include ${CUDAToolkit_INCLUDE_DIRS})
+target_sources(reprise_cuda PRIVATE nccl.cpp)
+target_include_directories(reprise_cuda SYSTEM BEFORE PRIVATE ${NCCL_INCLUDE_DIR} ${LibTorch_API_DIR})
+target_compile_definitions(reprise_cuda PRIVATE USE_C10D_NCCL)

@@ -22,15 +22,19 @@ class Recorder::HostLog final : public ScopeObserver {
     observe_scopes(this);
     callback_ = at::addThreadLocalCallback(at::RecordFunctionCallback(
         [](const at::RecordFunction& call) -> std::unique_ptr<at::ObserverContext> {
-          active->open(call.name(), trace::Kind::op);
+          // Gloo hands this thread's callbacks to its own threads, which have no log.
+          if (active) active->open(call.name(), trace::Kind::op);
           return nullptr;
         },
-        [](const at::RecordFunction&, at::ObserverContext*) { active->left(); }));
+        [](const at::RecordFunction&, at::ObserverContext*) {
+          if (active) active->left();
+        }));
   }
 
   ~HostLog() override {
     at::removeCallback(callback_);
     observe_scopes(nullptr);
+    active = nullptr;
   }
 
   void entered(std::string_view name) override { open(name, trace::Kind::annotation); }

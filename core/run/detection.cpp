@@ -1,17 +1,10 @@
 #include "run/detection.h"
 
-#include <nlohmann/json.hpp>
-
 #include <cmath>
 
+#include "run/json_forms.h"
+
 namespace reprise::run {
-namespace {
-
-std::string dumped(const nlohmann::json& value) {
-  return value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-}
-
-}  // namespace
 
 std::string to_json(const DatasetSummary& dataset) {
   nlohmann::json splits;

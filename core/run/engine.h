@@ -62,6 +62,9 @@ class Engine {
   virtual std::unique_ptr<Job> prepare(Task task, const RunConfig& config,
                                        const OnProgress& progress) = 0;
 
+  /// Trains as one of the ranks after the first, which tells it all. Throws Error if the run fails.
+  virtual void follow_first_rank() = 0;
+
   virtual DatasetSummary describe_data(const std::string& data, const OnProgress& progress) = 0;
   virtual Detections detect(const DetectRequest& request, const OnProgress& progress) = 0;
   /// Writes a detector as a file that LibreYOLO loads, and returns its image size.

@@ -1,14 +1,10 @@
 #include "run/event.h"
 
-#include <nlohmann/json.hpp>
-
-#include <limits>
+#include "run/json_forms.h"
 
 namespace reprise::run {
 
 // NOLINTBEGIN: the macros below expand to the JSON library's code.
-NLOHMANN_JSON_SERIALIZE_ENUM(Tier,
-                             {{Tier::off, "off"}, {Tier::network, "network"}, {Tier::step, "step"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(StepMode, {{StepMode::eager, "eager"},
                                         {StepMode::capture, "capture"},
                                         {StepMode::replay, "replay"}})
@@ -24,7 +20,6 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Outcome, {{Outcome::finished, "finished"},
                                        {Outcome::stopped, "stopped"},
                                        {Outcome::failed, "failed"}})
 
-#define JSON_FIELDS NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT
 JSON_FIELDS(StartEvent, step, steps, folder, model, parameters, device, precision, data, unit,
             modules, classes)
 JSON_FIELDS(StepEvent, step, loss, ms, mode, lr, gradient_norm, items, skipped)
@@ -44,35 +39,10 @@ JSON_FIELDS(CompareEvent, step, steps, eager, tier, reason, replay, capture_ms, 
 JSON_FIELDS(Blocker, kind, module, phase, operation, count, advice)
 JSON_FIELDS(CheckEvent, step, steps, tier, blockers)
 JSON_FIELDS(NoticeEvent, step, message)
-JSON_FIELDS(EndEvent, step, outcome, reason, bad_input, needs_restart)
+JSON_FIELDS(EndEvent, step, outcome, reason, bad_input, needs_restart, diverged)
 // NOLINTEND
 
-namespace {
-
 using nlohmann::json;
-
-constexpr int deepest_event = 16;
-
-template <size_t index = 0>
-std::optional<Event> event_of_kind(const std::string& kind, const json& fields) {
-  if constexpr (index == std::variant_size_v<Event>) {
-    return std::nullopt;
-  } else {
-    using Kind = std::variant_alternative_t<index, Event>;
-    if (kind == Kind::name) return fields.get<Kind>();
-    return event_of_kind<index + 1>(kind, fields);
-  }
-}
-
-/// JSON has no NaN, so it is written as null.
-bool restore_nan(int depth, json::parse_event_t event, json& value) {
-  if (event == json::parse_event_t::value && value.is_null()) {
-    value = std::numeric_limits<double>::quiet_NaN();
-  }
-  return depth <= deepest_event;
-}
-
-}  // namespace
 
 Tier parse_tier(const std::string& word) {
   return word == "on" ? Tier::step : json(word).get<Tier>();
@@ -86,23 +56,10 @@ std::string to_string(GraphState state) { return json(state); }
 std::string to_string(ShapeState state) { return json(state); }
 std::string to_string(Outcome outcome) { return json(outcome); }
 
-std::string to_json(const Event& event) {
-  return std::visit(
-      [](const auto& kind) {
-        const std::string fields = json(kind).dump(-1, ' ', false, json::error_handler_t::replace);
-        // The kind goes first, where a person who reads the file looks for it.
-        return R"({"event":")" + std::string(kind.name) + "\"," + fields.substr(1);
-      },
-      event);
-}
+std::string to_json(const Event& event) { return tagged_json("event", event); }
 
 std::optional<Event> parse_event(std::string_view line) {
-  try {
-    const json fields = json::parse(line, restore_nan);
-    return event_of_kind(fields.at("event"), fields);
-  } catch (const json::exception&) {
-    return std::nullopt;
-  }
+  return parse_tagged<Event>("event", line);
 }
 
 }  // namespace reprise::run

@@ -179,6 +179,7 @@ struct EndEvent {
   std::string reason;
   bool bad_input = false;
   bool needs_restart = false;  ///< The CUDA context is lost; only a new process can train again.
+  bool diverged = false;       ///< A loss, a gradient or a score was not finite.
 };
 
 using Event =

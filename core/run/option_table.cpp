@@ -84,6 +84,9 @@ std::span<const Option> options() {
 
     {.key = "device", .field = &C::device, .section = "Device and graphs", .label = "Device",
      .help = "auto, cpu, cuda or cuda:N. auto takes an NVIDIA GPU if there is one."},
+    {.key = "gpus", .field = &C::gpus, .section = "Device and graphs", .label = "GPUs",
+     .help = "Processes on this machine, each with a GPU and a batch of its own.", .least = 1,
+     .most = 64},
     {.key = "precision", .field = &C::precision, .section = "Device and graphs",
      .label = "Precision", .help = "auto is bf16 on a GPU that has it, else fp16, and fp32 on a CPU.",
      .choices = {"auto", "fp32", "bf16", "fp16"}},

@@ -96,14 +96,6 @@ double parse_size(std::string_view key, std::string_view text) {
   return truth ? static_cast<double>(*truth) : parse_number(key, text);
 }
 
-std::string absolute_path(std::string_view text, const fs::path& folder) {
-  if (text.empty() || text.starts_with(builtin_prefix) || text == published_weights)
-    return std::string(text);
-  const char* home = std::getenv("HOME");
-  if (home && text.starts_with("~/")) return fs::path(home) / text.substr(2);
-  return fs::absolute(folder / text.substr(text.starts_with("./") ? 2 : 0));
-}
-
 bool is_positive(const Settings& settings, const std::string& key) {
   const auto found = settings.find(key);
   return found != settings.end() && parse_number(key, found->second) > 0;
@@ -123,6 +115,14 @@ void require_known_size(const Settings& model_defaults, const std::string& key) 
 }
 
 }  // namespace
+
+std::string absolute_path(std::string_view text, const fs::path& folder) {
+  if (text.empty() || text.starts_with(builtin_prefix) || text == published_weights)
+    return std::string(text);
+  const char* home = std::getenv("HOME");
+  if (home && text.starts_with("~/")) return fs::path(home) / text.substr(2);
+  return fs::absolute(folder / text.substr(text.starts_with("./") ? 2 : 0));
+}
 
 const Option& find_option(std::string_view key) {
   const std::string wanted = usual_key(key);

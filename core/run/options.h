@@ -58,6 +58,7 @@ struct RunConfig {
   double lr_floor = 0;
 
   std::string device = "auto";
+  int64_t gpus = 1;
   std::string precision = "auto";
   bool deterministic = false;
   std::string cuda_graph = "on";
@@ -101,6 +102,9 @@ std::span<const Option> options();
 /// The option for a key in any letter case, with dashes or underscores. Throws InputError, which
 /// suggests the nearest key.
 const Option& find_option(std::string_view key);
+
+/// Expands "~/", and takes a relative path from `folder`, else from the working folder.
+std::string absolute_path(std::string_view text, const std::filesystem::path& folder = {});
 
 /// Checks `text` and stores it in its usual spelling; a relative path is taken from `folder`, else
 /// from the working folder. Returns the key's usual spelling. Throws InputError.

@@ -1,12 +1,12 @@
 #include "run/run_folder.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 
 #include <algorithm>
 #include <charconv>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace reprise::run {
 namespace fs = std::filesystem;
@@ -53,7 +53,7 @@ std::vector<fs::path> list_runs(const fs::path& parent) {
 }
 
 fs::path next_run_folder(const fs::path& parent, std::string_view model) {
-  const std::string stem = fmt::format("{}-", model);
+  const std::string stem = lowercase(fs::path(model).stem().string()) + "-";
   int64_t highest = 0;
   std::error_code unreadable;
   for (const fs::path& entry : fs::directory_iterator(parent, unreadable)) {
@@ -75,11 +75,16 @@ fs::path file_in_run(const fs::path& folder, const std::string& file) {
 }
 
 FolderLock::FolderLock(const fs::path& folder) : handle_(folder / events_name, O_RDWR | O_CREAT) {
-  // The lock is on a file that is open for writing, which NFS requires. A file system without
-  // locks fails with another error and must not prevent training.
-  if (::flock(handle_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+  // A file system without locks fails with another error and must not prevent training.
+  struct flock whole = {.l_type = F_WRLCK};
+  if (::fcntl(handle_.get(), F_OFD_SETLK, &whole) != 0 && errno == EAGAIN) {
     throw InputError("{}: another run is writing to this folder", folder.string());
   }
+}
+
+bool is_locked(const FileHandle& events) {
+  struct flock whole = {.l_type = F_RDLCK};
+  return ::fcntl(events.get(), F_OFD_GETLK, &whole) == 0 && whole.l_type != F_UNLCK;
 }
 
 }  // namespace reprise::run

@@ -1,6 +1,9 @@
 #include "run/run_link.h"
 
+#include <fcntl.h>
+
 #include "run/event_log.h"
+#include "run/mailbox.h"
 #include "run/run_folder.h"
 
 namespace reprise::run {
@@ -12,16 +15,20 @@ class StoredRun final : public RunLink {
   explicit StoredRun(fs::path folder) : folder_(std::move(folder)) {
     require_run(folder_);
     log_.follow(folder_ / events_name);
+    events_ = FileHandle(folder_ / events_name, O_RDONLY);
   }
 
-  void send(const Command& /*command*/) override {}
+  void send(const Command& command) override {
+    if (live()) post_command(folder_, command);
+  }
   EventPage read_events(uint64_t offset) override { return log_.read(offset); }
   fs::path fetch(const std::string& file) override { return file_in_run(folder_, file); }
-  bool live() const override { return false; }
+  bool live() const override { return is_locked(events_); }
 
  private:
   fs::path folder_;
   EventLog log_;
+  FileHandle events_;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "run/config_file.h"
+#include "run/mailbox.h"
 #include "run/report.h"
 #include "run/run_folder.h"
 
@@ -111,6 +112,7 @@ EndEvent Session::work(Engine& engine, Task task, Settings settings,
     folder_ = folder;
     preparation_.clear();
   }
+  const Mailbox mailbox(folder, std::bind_front(&Session::send, this));
   log_.attach(folder / events_name);
   return job->run(*this, folder);
 }

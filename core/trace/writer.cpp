@@ -32,7 +32,7 @@ class JsonWriter {
  public:
   JsonWriter(const Trace& trace, std::optional<int> rank, bool compress)
       : trace_(trace),
-        rank_(trace.ranks().size() == 1 ? trace.ranks().front() : rank),
+        rank_(!rank && trace.ranks().size() == 1 ? trace.ranks().front() : rank),
         cursor_(trace) {
     if (compress) deflater_.emplace();
     // Keeps every time positive, and small enough for readers that hold it in a double.
@@ -44,7 +44,7 @@ class JsonWriter {
   std::string write(const std::vector<bool>& kept) {
     write_header();
     for (const Lane& lane : trace_.lanes()) {
-      if (rank_.value_or(lane.rank) != lane.rank) continue;
+      if (trace_.ranks().size() > 1 && rank_.value_or(lane.rank) != lane.rank) continue;
       write_names(lane);
       std::vector<SliceId> slices;
       std::ranges::copy_if(lane.slices(), std::back_inserter(slices),
@@ -174,6 +174,10 @@ void write_trace(const Trace& trace, const std::filesystem::path& path,
   }
   const bool compress = lowercase(path.extension().string()) == ".gz";
   write_atomically(path, JsonWriter(trace, options.rank, compress).write(kept));
+}
+
+std::string to_gzip(const Trace& trace, int rank) {
+  return JsonWriter(trace, rank, /*compress=*/true).write(std::vector<bool>(trace.size(), true));
 }
 
 void write_ranks(const Trace& trace, const std::filesystem::path& folder,

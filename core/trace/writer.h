@@ -18,6 +18,9 @@ struct WriteOptions {
 void write_trace(const Trace& trace, const std::filesystem::path& path,
                  const WriteOptions& options = {});
 
+/// The bytes of such a file for a trace of one process, which is to count as `rank`.
+std::string to_gzip(const Trace& trace, int rank);
+
 /// Writes rank-N.json.gz for each rank into a folder, which is how Holistic Trace Analysis and
 /// `read_trace` take them. Throws InputError if the folder already holds anything.
 void write_ranks(const Trace& trace, const std::filesystem::path& folder,

@@ -125,6 +125,7 @@ CheckpointFile::CheckpointFile(Trainer& trainer, run::Channel& channel, fs::path
     : trainer_(trainer), channel_(channel), folder_(std::move(folder)), name_(name) {}
 
 void CheckpointFile::stage(const FlatState& state, data::TensorFile extras, int64_t due_after) {
+  if (trainer_.ranks().rank() > 0) return;
   // Host memory is taken once, and a second time only if a write is in the way.
   if (!waiting_ && !writing_.valid()) waiting_ = std::move(written_);
   if (!waiting_) {

@@ -50,8 +50,10 @@ class Comparison {
     Leg leg;
     // Enough to capture, also after falling one tier.
     const std::vector<double> warm = run_steps(2 * (trainer_.config().graph_warmup + 1), leg);
-    if (timed_steps_ == 0)
-      timed_steps_ = std::clamp<int64_t>(std::lround(1000 / warm.back()), 3, 50);
+    if (timed_steps_ == 0) {
+      const int64_t in_a_second = std::clamp<int64_t>(std::lround(1000 / warm.back()), 3, 50);
+      timed_steps_ = std::stoll(trainer_.ranks().exchange(std::to_string(in_a_second))[0]);
+    }
     if (tier != run::Tier::off) trainer_.device().release_cached_memory();
     std::vector<double> times = run_steps(timed_steps_, leg);
     std::ranges::sort(times);

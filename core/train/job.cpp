@@ -5,6 +5,7 @@
 #include "data/weights.h"
 #include "run/run_folder.h"
 #include "train/compare.h"
+#include "train/lockstep.h"
 #include "train/loop.h"
 
 namespace reprise::train {
@@ -53,7 +54,8 @@ std::string explain(const std::exception& error, graph::Device& device) {
 class TrainingJob final : public run::Job {
  public:
   TrainingJob(run::Task task, run::RunConfig config, const models::Model& model,
-              std::unique_ptr<graph::Device> device, const run::OnProgress& progress)
+              std::unique_ptr<graph::Device> device, const run::OnProgress& progress,
+              std::shared_ptr<Ranks> ranks)
       : task_(task), config_(std::move(config)) {
     const auto checkpoint = std::filesystem::path(config_.out) / run::last_checkpoint_name;
     const bool continues = task_ == run::Task::resume && std::filesystem::exists(checkpoint);
@@ -62,13 +64,14 @@ class TrainingJob final : public run::Job {
       weights = read_first_weights(config_.weights, model, progress);
     std::unique_ptr<models::Recipe> recipe =
         model.make_recipe({config_, *device, weights ? &*weights : nullptr, progress});
-    count_in_steps(config_, recipe->batches_per_epoch());
-    recipe->set_length(config_.steps * config_.accumulate);
+    count_in_steps(config_, recipe->batches_per_epoch() / ranks->size());
+    recipe->set_length(config_.steps * config_.accumulate * ranks->size());
     if (config_.steps == 0) throw InputError("steps: there is nothing to do in 0 steps");
     // The stored config keeps `auto`, so that the run resumes on another machine.
     run::RunConfig settled = config_;
     settled.precision = precision_on(*device, config_.precision);
-    trainer_ = std::make_unique<Trainer>(settled, std::move(device), std::move(recipe));
+    trainer_ =
+        std::make_unique<Trainer>(settled, std::move(device), std::move(recipe), std::move(ranks));
     if (task_ == run::Task::resume)
       best_score_ = best_score_in(config_.out, trainer_->recipe().describe_data());
     if (continues) {
@@ -79,8 +82,10 @@ class TrainingJob final : public run::Job {
   }
 
   const run::RunConfig& config() const override { return config_; }
+  Trainer& trainer() { return *trainer_; }
 
-  run::EndEvent run(run::Channel& channel, const std::filesystem::path& folder) override {
+  run::EndEvent run(run::Channel& front, const std::filesystem::path& folder) override {
+    Lockstep channel(*trainer_, front);
     channel.emit_event(start_event(folder));
     for (const std::string& note : trainer_->recipe().notes()) {
       channel.emit_event(run::NoticeEvent{trainer_->progress().step, note});
@@ -102,6 +107,8 @@ class TrainingJob final : public run::Job {
     } catch (const std::exception& error) {
       end.outcome = run::Outcome::failed;
       end.reason = explain(error, trainer_->device());
+      end.diverged = dynamic_cast<const Diverged*>(&error) != nullptr;
+      trainer_->ranks().give_up(end.reason);
       end.needs_restart = trainer_->device().is_lost();
       if (!end.needs_restart) loop->salvage();
     }
@@ -135,12 +142,14 @@ class TrainingJob final : public run::Job {
 
   run::StartEvent start_event(const std::filesystem::path& folder) {
     models::Recipe& recipe = trainer_->recipe();
+    const int ranks = trainer_->ranks().size();
+    const std::string device = trainer_->device().name();
     return {.step = trainer_->progress().step,
             .steps = config_.steps,
             .folder = folder,
             .model = config_.model,
             .parameters = models::count_trained(recipe.parameters()),
-            .device = trainer_->device().name(),
+            .device = ranks == 1 ? device : fmt::format("{} × {}", ranks, device),
             .precision = trainer_->config().precision,
             .data = recipe.describe_data(),
             .unit = recipe.unit(),
@@ -159,8 +168,11 @@ class TrainingJob final : public run::Job {
 std::unique_ptr<run::Job> make_job(run::Task task, const run::RunConfig& config,
                                    const models::Model& model,
                                    std::unique_ptr<graph::Device> device,
-                                   const run::OnProgress& progress) {
-  return std::make_unique<TrainingJob>(task, config, model, std::move(device), progress);
+                                   const run::OnProgress& progress, std::shared_ptr<Ranks> ranks) {
+  auto job = std::make_unique<TrainingJob>(task, config, model, std::move(device), progress,
+                                           std::move(ranks));
+  start_together(job->trainer());
+  return job;
 }
 
 }  // namespace reprise::train

@@ -3,6 +3,7 @@
 #include "graph/device.h"
 #include "models/recipe.h"
 #include "run/engine.h"
+#include "train/ranks.h"
 
 namespace reprise::train {
 
@@ -10,6 +11,7 @@ namespace reprise::train {
 std::unique_ptr<run::Job> make_job(run::Task task, const run::RunConfig& config,
                                    const models::Model& model,
                                    std::unique_ptr<graph::Device> device,
-                                   const run::OnProgress& progress = {});
+                                   const run::OnProgress& progress = {},
+                                   std::shared_ptr<Ranks> ranks = one_rank());
 
 }  // namespace reprise::train

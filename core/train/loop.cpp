@@ -53,7 +53,7 @@ void Loop::step() {
   const int64_t every =
       config.eval_every > 0 ? config.eval_every : std::max<int64_t>(config.steps / 10, 100);
   const bool validates = steps_done() % every == 0 || steps_done() == config.steps;
-  if (validates) validate();
+  if (validates && trainer_.ranks().rank() == 0) validate();
   save_if_due(validates);
   if (Clock::now() - told_shapes_at_ > 500ms) tell_shapes();
 }
@@ -66,7 +66,7 @@ void Loop::validate() {
   if (const std::string failure = trainer_.take_evaluation_failure(); !failure.empty())
     notice(failure);
   if (!std::isfinite(evaluation.score)) {
-    throw Error("validation is not finite after step {}; lower the learning rate", steps_done());
+    throw Diverged("validation is not finite after step {}; lower the learning rate", steps_done());
   }
   checkpoints_.offer_best(evaluation.score);
 }
@@ -120,13 +120,17 @@ void Loop::notice(const std::string& message) {
 void Loop::apply_commands() {
   while (!stopped_) {
     const std::optional<run::Command> command = channel_.next_command(/*wait=*/paused_);
+    if (told_state_ != std::pair(trainer_.tiers().state(), trainer_.tiers().running()))
+      tell_graph_state();
     if (!command) return;
     drain();
     try {
       std::visit([this](const auto& kind) { apply(kind); }, *command);
     } catch (const std::exception& error) {
       // A command that fails has changed nothing.
-      if (trainer_.device().is_lost()) throw;
+      const bool is_refusal = dynamic_cast<const InputError*>(&error) != nullptr;
+      // Any other failure may be this rank's alone, and leave it out of step.
+      if (trainer_.device().is_lost() || (trainer_.ranks().size() > 1 && !is_refusal)) throw;
       notice(graph::brief_message(error));
       tell_controls();
     }

@@ -9,7 +9,7 @@ namespace reprise::train {
 void require_finite(const StepResult& result) {
   if (!result.halted) return;
   const run::StepEvent& event = result.event;
-  throw Error(
+  throw Diverged(
       "the {} became {} at step {}; lower the learning rate",
       std::isfinite(event.loss) ? "gradient" : "loss",
       std::isinf(std::isfinite(event.loss) ? event.gradient_norm : event.loss) ? "infinite" : "NaN",

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "base/error.h"
 #include "graph/device.h"
 #include "ops/optimizer_layout.h"
 #include "run/event.h"
@@ -13,7 +14,12 @@ struct StepResult {
   bool halted = false;  ///< By a loss or a gradient that is not finite.
 };
 
-/// Throws Error, which names the step, if it was halted.
+class Diverged : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Throws Diverged, which names the step, if it was halted.
 void require_finite(const StepResult& result);
 
 /// Lets the host run a few steps ahead of the device. Each step in flight has its own staging

@@ -9,7 +9,8 @@
 namespace reprise::train {
 
 /// A name in traces/ that starts with `stem` and that no file has, relative to the run folder.
-std::string unused_trace_name(const std::filesystem::path& folder, const std::string& stem);
+std::string unused_trace_name(const std::filesystem::path& folder, const std::string& stem,
+                              std::string_view ending = ".json.gz");
 void save_trace(const trace::Trace& trace, const std::filesystem::path& file);
 
 /// Records stretches of steps, one after another, and writes them in the background.
@@ -32,6 +33,7 @@ class Recordings {
 
  private:
   bool is_wanted() const;
+  void gather(const trace::Trace& own);
 
   Trainer& trainer_;
   run::Channel& channel_;

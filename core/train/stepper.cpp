@@ -24,12 +24,13 @@ std::vector<at::Tensor> differentiate(const std::vector<at::Tensor>& outputs,
 }  // namespace
 
 Stepper::Stepper(models::Recipe& recipe, Store& store, graph::Device& device,
-                 graph::GraphPool& pool, Tiers& tiers, const run::RunConfig& config)
+                 graph::GraphPool& pool, Tiers& tiers, Ranks& ranks, const run::RunConfig& config)
     : recipe_(recipe),
       store_(store),
       device_(device),
       pool_(pool),
       tiers_(tiers),
+      ranks_(ranks),
       micro_batches_(config.accumulate),
       scales_loss_(config.precision == "fp16"),
       step_(pool, "step", [this](const Tree& inputs) { return whole_micro_batch(inputs); }),
@@ -91,6 +92,10 @@ void Stepper::backward(const Tree& outputs, const LossAndGradients& from) {
 }
 
 void Stepper::update(const at::Tensor& hyper) {
+  {
+    const Scope stage(Phase::reduce);
+    for (const at::Tensor& sums : store_.sums()) ranks_.average(sums);
+  }
   const Scope stage(Phase::update);
   store_.update(hyper);
 }

@@ -2,6 +2,7 @@
 
 #include "graph/graphed_function.h"
 #include "models/recipe.h"
+#include "train/ranks.h"
 #include "train/store.h"
 #include "train/tiers.h"
 
@@ -11,7 +12,7 @@ namespace reprise::train {
 class Stepper {
  public:
   Stepper(models::Recipe& recipe, Store& store, graph::Device& device, graph::GraphPool& pool,
-          Tiers& tiers, const run::RunConfig& config);
+          Tiers& tiers, Ranks& ranks, const run::RunConfig& config);
 
   /// Runs one micro-batch, and the update if `hyper` is defined. Falls back as far as it has to.
   run::StepMode run(const graph::Tree& batch, const at::Tensor& hyper);
@@ -47,6 +48,7 @@ class Stepper {
   graph::Device& device_;
   graph::GraphPool& pool_;
   Tiers& tiers_;
+  Ranks& ranks_;
   int64_t micro_batches_;
   bool scales_loss_;
   std::optional<RewindPoint> rewind_point_;

@@ -67,6 +67,7 @@ Store::Store(models::Parameters& parameters, graph::Device& device, at::ScalarTy
             {"rows", rows.to(floats)},
             {"control", control.to(floats)}};
   gradients_ = at::zeros({size_}, floats);
+  sums_ = {trained_part(gradients_), control_field(offsetof(ops::Control, loss_sum)).unsqueeze(0)};
   scratch_ = at::zeros({ops::update_scratch_size}, floats);
   owners_ = owners.to(device.where());
   bind(precision);

@@ -38,6 +38,8 @@ class Store {
   void add_gradients(const std::vector<at::Tensor>& gradients);
   void add_loss(const at::Tensor& loss);
   at::Tensor loss_scale() const;
+  /// What the micro-batches of a step add up: the gradients, and the loss.
+  std::array<at::Tensor, 2> sums() const { return sums_; }
   void update(const at::Tensor& hyper);
   /// Drops what an unfinished step has accumulated.
   void clear_gradients();
@@ -70,6 +72,7 @@ class Store {
   ops::Rule rule_;
   FlatState state_;
   at::Tensor gradients_, working_, owners_, scratch_;
+  std::array<at::Tensor, 2> sums_;
   std::vector<at::Tensor> trainable_;
   std::vector<int64_t> trainable_rows_;
 };

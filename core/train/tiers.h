@@ -17,6 +17,11 @@ class Tiers {
 
   run::Tier running() const { return std::min(wanted_, ceiling_); }
 
+  run::Tier ceiling() const { return ceiling_; }
+  run::GraphEvent fallback() const {
+    return {.tier = ceiling_, .reason = reason_, .advice = advice_};
+  }
+
   void want(run::Tier tier) {
     has_replayed_ = has_replayed_ && tier == wanted_;
     wanted_ = tier;

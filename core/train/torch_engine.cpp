@@ -1,8 +1,10 @@
 #include <ATen/Parallel.h>
 #include <torch/headeronly/version.h>
 
+#include "base/files.h"
 #include "data/detection/dataset.h"
 #include "graph/graphed_function.h"
+#include "run/launch.h"
 #include "train/inference.h"
 #include "train/job.h"
 
@@ -15,6 +17,24 @@ auto in_users_words(Work work) {
     return work();
   } catch (const c10::Error& error) {
     throw Error("{}", graph::brief_message(error));
+  }
+}
+
+/// Only rank 0 has a user.
+class Unheard final : public run::Channel {
+  void emit_event(const run::Event& /*event*/) override {}
+  std::optional<run::Command> next_command(bool /*wait*/) override { return std::nullopt; }
+};
+
+std::unique_ptr<run::Job> prepare_rank(run::Task task, const run::RunConfig& config,
+                                       const std::shared_ptr<Ranks>& ranks,
+                                       const run::OnProgress& progress) {
+  try {
+    return make_job(task, config, models::find_model(config.model),
+                    graph::open_device(ranks->own_device(config.device)), progress, ranks);
+  } catch (const std::exception& error) {
+    ranks->give_up(graph::brief_message(error));
+    throw;
   }
 }
 
@@ -47,8 +67,31 @@ class TorchEngine final : public run::Engine {
     const models::Model& model = models::find_model(config.model);
     run::RunConfig named = config;
     named.model = model.name;
-    return in_users_words(
-        [&] { return make_job(task, named, model, graph::open_device(config.device), progress); });
+    return in_users_words([&] {
+      const std::shared_ptr<Ranks> ranks = join_ranks(config.gpus, progress);
+      if (ranks->size() > 1) ranks->exchange(to_json(run::Order{task, to_settings(named)}));
+      return prepare_rank(task, named, ranks, progress);
+    });
+  }
+
+  void follow_first_rank() override {
+    in_users_words([] {
+      const run::OnProgress untold = [](std::string_view, double) {};
+      const std::shared_ptr<Ranks> ranks = join_ranks(1, untold);
+      run::Order order = run::parse_order(ranks->exchange({})[0]);
+      if (order.task == run::Task::resume) {
+        // Rank 0 reads the checkpoint and hands it on.
+        order.task = run::Task::train;
+        order.settings.erase("weights");
+      }
+      const TemporaryFolder scratch;
+      const std::unique_ptr<run::Job> job =
+          prepare_rank(order.task, run::make_config(order.settings, {}), ranks, untold);
+      Unheard channel;
+      const run::EndEvent end = job->run(channel, scratch.path());
+      if (end.outcome == run::Outcome::failed)
+        throw Error("rank {}: {}", ranks->rank(), end.reason);
+    });
   }
 
   run::DatasetSummary describe_data(const std::string& data,

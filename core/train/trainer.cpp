@@ -19,16 +19,17 @@ std::optional<run::Finding> obstacle_on(graph::Device& device) {
 }  // namespace
 
 Trainer::Trainer(const run::RunConfig& config, std::unique_ptr<graph::Device> device,
-                 std::unique_ptr<models::Recipe> recipe)
+                 std::unique_ptr<models::Recipe> recipe, std::shared_ptr<Ranks> ranks)
     : config_(config),
       progress_{.lr = config.lr, .freeze = config.freeze},
       device_(std::move(device)),
+      ranks_(std::move(ranks)),
       recipe_(std::move(recipe)),
       store_(recipe_->parameters(), *device_, type_named(config.precision), config),
       tiers_(run::parse_tier(config.cuda_graph), obstacle_on(*device_)),
       pipeline_(*device_),
       pool_(*device_, {config.graph_warmup, config.graph_shapes}),
-      stepper_(*recipe_, store_, *device_, pool_, tiers_, config) {
+      stepper_(*recipe_, store_, *device_, pool_, tiers_, *ranks_, config) {
   // Backward then runs on this thread, where its scopes and hooks are.
   c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
   at::globalContext().setDeterministicAlgorithms(config.deterministic, /*warn_only=*/false);
@@ -51,14 +52,14 @@ run::StepMode Trainer::step() {
   run::StepEvent event{
       .step = progress_.step + 1, .mode = run::StepMode::replay, .lr = settings.lr};
   for (int64_t left = config_.accumulate - 1; left >= 0; --left) {
-    const models::Batch batch =
-        recipe_->batch(progress_.position + config_.accumulate - 1 - left, staging);
+    const int64_t earlier = (config_.accumulate - 1 - left) * ranks_->size() + ranks_->rank();
+    const models::Batch batch = recipe_->batch(progress_.position + earlier, staging);
     const run::StepMode mode = stepper_.run(batch.tensors, left == 0 ? hyper : at::Tensor());
     if (event.mode != run::StepMode::capture && mode != run::StepMode::replay) event.mode = mode;
-    event.items += batch.items;
+    event.items += batch.items * ranks_->size();
   }
   pipeline_.end_step(event, store_.state().at("control"));
-  progress_.position += config_.accumulate;
+  progress_.position += config_.accumulate * ranks_->size();
   ++progress_.step;
   return event.mode;
 }

@@ -10,7 +10,7 @@ namespace reprise::train {
 /// Where a run stands, beside its tensors.
 struct Progress {
   int64_t step = 0;
-  int64_t position = 0;  ///< Micro-batches read.
+  int64_t position = 0;  ///< Micro-batches read, by all ranks.
   double lr = 0;
   std::string freeze;
 };
@@ -26,7 +26,7 @@ class Trainer {
 
   /// Throws InputError. `config.precision` is not auto.
   Trainer(const run::RunConfig& config, std::unique_ptr<graph::Device> device,
-          std::unique_ptr<models::Recipe> recipe);
+          std::unique_ptr<models::Recipe> recipe, std::shared_ptr<Ranks> ranks = one_rank());
 
   /// Starts the next step. Its result comes from `pipeline()`.
   run::StepMode step();
@@ -45,6 +45,7 @@ class Trainer {
   const Progress& progress() const { return progress_; }
   graph::Device& device() { return *device_; }
   models::Recipe& recipe() { return *recipe_; }
+  Ranks& ranks() { return *ranks_; }
   Store& store() { return store_; }
   Tiers& tiers() { return tiers_; }
   graph::GraphPool& graphs() { return pool_; }
@@ -57,6 +58,7 @@ class Trainer {
   run::RunConfig config_;
   Progress progress_;
   std::unique_ptr<graph::Device> device_;
+  std::shared_ptr<Ranks> ranks_;
   std::unique_ptr<models::Recipe> recipe_;
   Store store_;
   Tiers tiers_;

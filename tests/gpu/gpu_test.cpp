@@ -88,6 +88,24 @@ TEST_P(RealGpu, FiftyRecordingsAfterCaptureShowTheSameLabelledKernels) {
   EXPECT_EQ(event_counts.size(), 1);
 }
 
+TEST_P(RealGpu, NcclsAverageIsReplayedWithTheStep) {
+  const std::vector<double> alone =
+      run_steps(*make_trainer(llama({{"deterministic", "true"}})), 10);
+  const TempFolder folder;
+  const auto trainer = make_trainer(llama({{"deterministic", "true"}}), {},
+                                    train::meet_ranks({.meeting_file = folder / "store"}));
+  EXPECT_EQ(run_steps(*trainer, 10), alone);
+  profile::Recorder recorder(trainer->device().activity());
+  run_steps(*trainer, 1);
+  const trace::Trace trace = to_trace(recorder.finish(), "");
+  // With one rank, NCCL's average is a kernel named oneRankReduce.
+  EXPECT_TRUE(std::ranges::any_of(trace.search("reduce"), [&](trace::SliceId slice) {
+    const bool is_nccl = trace.kind(slice) == trace::Kind::communication ||
+                         trace.name(slice).find("oneRankReduce") != std::string::npos;
+    return is_nccl && trace.graph_node(slice) != 0;
+  }));
+}
+
 TEST_P(RealGpu, ReplayedKernelsHaveTheLabelsOfEagerOnes) {
   const Trained run = train({llama({{"steps", "12"}, {"graph_warmup", "5"}}),
                              {{3, run::Record{1}}, {9, run::Record{1}}}});

@@ -1,11 +1,7 @@
 #include "support/support.h"
 
 #include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#include <csignal>
 #include <cstdlib>
 #include <fstream>
 
@@ -39,36 +35,13 @@ fs::path test_data() {
   return folder ? folder : "";
 }
 
-Process::Process(const std::vector<std::string>& command) {
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (const std::string& word : command) arguments.push_back(const_cast<char*>(word.c_str()));
-  arguments.push_back(nullptr);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  const int flags = O_WRONLY | O_CREAT;
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, (output_ / "out").c_str(), flags, 0600);
-  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, (output_ / "err").c_str(), flags, 0600);
-  const int failed = posix_spawnp(&id_, arguments[0], &actions, nullptr, arguments.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (failed != 0) throw Error("cannot start {}", command[0]);
-}
-
-Process::~Process() {
-  if (id_ == 0) return;
-  signal(SIGKILL);
-  ::waitpid(id_, nullptr, 0);
-}
-
-void Process::signal(int number) const {
-  if (id_ != 0) ::kill(id_, number);
-}
+Process::Process(const std::vector<std::string>& command, std::vector<std::string> environment)
+    : child_(command, {.output = FileHandle(output_ / "out", O_WRONLY | O_CREAT).get(),
+                       .errors = FileHandle(output_ / "err", O_WRONLY | O_CREAT).get(),
+                       .environment = std::move(environment)}) {}
 
 Process::Result Process::wait() {
-  int status = 0;
-  ::waitpid(std::exchange(id_, 0), &status, 0);
-  return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
-          read_file(output_ / "out"), read_file(output_ / "err")};
+  return {child_.wait(), read_file(output_ / "out"), read_file(output_ / "err")};
 }
 
 std::vector<std::string> reprise_command(std::vector<std::string> arguments) {

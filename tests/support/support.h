@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/files.h"
+#include "base/subprocess.h"
 
 namespace reprise::testing {
 
@@ -42,14 +43,14 @@ class Process {
     std::string err;
   };
 
-  explicit Process(const std::vector<std::string>& command);
-  ~Process();
-  void signal(int number) const;
+  explicit Process(const std::vector<std::string>& command,
+                   std::vector<std::string> environment = {});
+  void signal(int number) const { child_.signal(number); }
   Result wait();
 
  private:
   TempFolder output_;
-  int id_ = 0;
+  Subprocess child_;
 };
 
 /// The command line that runs the built `reprise` with `arguments`.

@@ -3,9 +3,33 @@
 
 #include "engine_support/harness.h"
 #include "trace/reader.h"
+#include "train/lockstep.h"
 
 namespace reprise::testing {
 namespace {
+
+/// Rank 1 of this pair says what the test gives it to say.
+class ScriptedPair final : public train::Ranks {
+ public:
+  int rank() const override { return 0; }
+  int size() const override { return 2; }
+  std::string own_device(const std::string& choice) const override { return choice; }
+  void average(const at::Tensor& /*values*/) override {}
+  void take_from_first(const at::Tensor& /*values*/) override {}
+  std::vector<std::string> exchange(const std::string& text) override {
+    heard = text;
+    return {text, std::exchange(to_say, {})};
+  }
+  void give_up(const std::string& /*reason*/) override {}
+
+  std::string heard;
+  std::string to_say;
+};
+
+struct NoCommands final : run::Channel {
+  void emit_event(const run::Event& /*event*/) override {}
+  std::optional<run::Command> next_command(bool /*wait*/) override { return std::nullopt; }
+};
 
 using profile::Phase;
 using ::testing::HasSubstr;
@@ -157,6 +181,23 @@ TEST_P(Fallback, CompareShowsAValueThatTheGraphBakedIn) {
       train({.toy = toy, .task = run::Task::compare}).history.comparisons.at(0);
   EXPECT_EQ(comparison.eager_to_eager.buffers, 0);
   EXPECT_GT(comparison.replay_to_eager.buffers, 1);
+}
+
+TEST_P(Fallback, IsSharedByAllRanks) {
+  const auto pair = std::make_shared<ScriptedPair>();
+  const auto trainer = make_trainer({}, {}, pair);
+  NoCommands front;
+  train::Lockstep lockstep(*trainer, front);
+  pair->to_say = to_json(run::GraphEvent{.tier = run::Tier::network, .reason = "no memory"});
+  lockstep.next_command(false);
+  EXPECT_EQ(trainer->tiers().running(), run::Tier::network);
+  EXPECT_EQ(trainer->tiers().event(0).reason, "on rank 1, no memory");
+  lockstep.next_command(false);
+  EXPECT_EQ(pair->heard, "") << "what was heard is not told back";
+
+  trainer->tiers().fall_to(run::Tier::off, "a host read", "");
+  lockstep.next_command(false);
+  EXPECT_THAT(pair->heard, ::testing::HasSubstr("a host read"));
 }
 
 RUN_ON_BOTH_DEVICES(Fallback);

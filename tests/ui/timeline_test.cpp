@@ -175,7 +175,10 @@ TEST_F(Timeline, SaysWhyAFileDoesNotOpen) {
 TEST_F(Timeline, APairSharesOneScale) {
   write_trace(steps_of_kernels(10, 7000), folder / "slow.json");
   ui::TracePairView pair;
-  pair.open({{"slow", folder / "slow.json"}, {"fast", folder / "t.json"}});
+  const auto file = [&](const char* name) {
+    return [path = folder / name](const std::stop_token&) { return path; };
+  };
+  pair.open({{"slow", file("slow.json")}, {"fast", file("t.json")}});
   user.wait_until("both load", [&] { return pair.view(1).loaded() != nullptr; });
   EXPECT_GE(pair.view(0).visible().length(), 70'000);
   EXPECT_EQ(pair.view(1).visible().length(), pair.view(0).visible().length());

@@ -3,7 +3,7 @@
 
 #include "run/run_folder.h"
 #include "support/fake_engine.h"
-#include "support/support.h"
+#include "support/ssh_server.h"
 #include "widgets.h"
 #include "window/curves.h"
 #include "window/main_window.h"
@@ -45,6 +45,38 @@ TEST_F(Window, SendsEachControlToTheRun) {
   user.click("stop");
   user.wait_for_text("status", "Stopped");
   EXPECT_THAT(events(), ::testing::HasSubstr(R"("lr":0.025)"));
+}
+
+TEST_F(Window, TrainsOnAServerAndAttachesAgain) {
+  if (!exists(program_folder() / "../lib/libreprise_engine.so")) GTEST_SKIP() << "no engine";
+  REQUIRE_SSHD();
+  const SshServer server;
+  const std::string out = folder / "on server";
+  user.type("host", SshServer::host);
+  user.type("hostProgram", (program_folder() / "reprise").c_str());
+  start({{"model", "llama3-debug"},
+         {"data", "builtin:stories"},
+         {"device", "cpu"},
+         {"steps", "100000"},
+         {"batch", "1"},
+         {"seq_len", "8"},
+         {"out", out.c_str()}});
+  user.wait_for_text("status", "Eager");
+  user.click("record");
+  user.wait_for_text("verdict", "Nothing ran on a GPU");
+  ASSERT_TRUE(window.close()) << "the run goes on without the window";
+
+  ui::MainWindow second(fake_engine(), folder.path());
+  const User again(second);
+  second.show();
+  second.open(SshServer::host + (":" + out));
+  again.wait_for_text("status", "Eager");
+  again.click("stop");
+  again.wait_for_text("status", "Stopped");
+  again.click("download");
+  again.wait_until("the copy opens", [&] { return second.windowTitle().contains("copy-1"); });
+  EXPECT_EQ(read_file(folder / "on server-copy-1" / run::last_checkpoint_name),
+            read_file(std::filesystem::path(out) / run::last_checkpoint_name));
 }
 
 TEST_F(Window, OffersATraceAgain) {

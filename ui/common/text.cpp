@@ -20,6 +20,12 @@ QLabel* plain_label(const QString& text, QWidget* parent) {
   return label;
 }
 
+QLabel* form_label(const QString& text) {
+  QLabel* label = plain_label(text);
+  label->setFixedWidth(label->fontMetrics().horizontalAdvance("Epochs without mosaic  "));
+  return label;
+}
+
 void show_warning(QWidget* parent, const QString& text) {
   auto* box = new QMessageBox(QMessageBox::Warning, "Reprise", text, QMessageBox::Ok, parent);
   box->setTextFormat(Qt::PlainText);

@@ -16,6 +16,9 @@ std::filesystem::path to_path(const QString& text);
 /// A label that never reads its text as markup.
 QLabel* plain_label(const QString& text = {}, QWidget* parent = nullptr);
 
+/// As wide as every other label of the run form.
+QLabel* form_label(const QString& text);
+
 /// Opens a box over the window of `parent`, and returns at once.
 void show_warning(QWidget* parent, const QString& text);
 

@@ -10,6 +10,7 @@
 #include <QTimer>
 
 #include "common/empty_state.h"
+#include "common/kept_sizes.h"
 #include "common/text.h"
 #include "timeline/canvas.h"
 #include "timeline/details_table.h"
@@ -76,6 +77,7 @@ TracePage::TracePage()
   splitter->addWidget(timeline);
   splitter->addWidget(make_tables());
   splitter->setSizes({1800, 1100});
+  keep_sizes(*splitter, "timeline");
   stack_->addWidget(splitter);
 
   top_row_->addWidget(tools_ = make_tool_row(), 1);
@@ -131,6 +133,7 @@ QWidget* TracePage::make_tables() {
   tables->addWidget(new DetailsTable(view_));
   tables->addWidget(tabs);
   tables->setSizes({900, 2600});
+  keep_sizes(*tables, "details");
   return tables;
 }
 
@@ -146,19 +149,23 @@ void TracePage::show_hint(const QString& title, const QString& hint) {
 }
 
 void TracePage::open(const std::filesystem::path& file_or_folder) {
-  show_hint("Opening", to_qt(file_or_folder.filename().string()));
+  open(file_or_folder, [file_or_folder](const std::stop_token&) { return file_or_folder; });
+}
+
+void TracePage::open(const std::filesystem::path& name, const TraceSource& source) {
+  show_hint("Opening", to_qt(name.filename().string()));
   empty_->set_button("Cancel", [this] { show_hint("Cancelled", "The trace was not opened."); });
   progress_->setValue(0);
   progress_->show();
   share_read_ = std::make_shared<std::atomic<double>>();
   loading_.start(
-      [file_or_folder, share = share_read_](const std::stop_token& stop) {
+      [source, share = share_read_](const std::stop_token& stop) {
         const trace::ReadOptions options{[&](double done) { *share = done; }, stop};
-        return std::make_shared<const LoadedTrace>(read_trace(file_or_folder, options));
+        return std::make_shared<const LoadedTrace>(read_trace(source(stop), options));
       },
-      [this, file_or_folder](std::shared_ptr<const LoadedTrace> loaded) {
+      [this, name](std::shared_ptr<const LoadedTrace> loaded) {
         show_trace(std::move(loaded));
-        emit opened(file_or_folder);
+        emit opened(name);
       },
       [this](const QString& message) { show_hint("This trace cannot be opened", message); });
 }

@@ -26,6 +26,7 @@ class TracePage : public QWidget {
 
   /// Loads a trace, or a folder of ranks, in the background. Progress and errors show in the page.
   void open(const std::filesystem::path& file_or_folder);
+  void open(const std::filesystem::path& name, const TraceSource& source);
   /// Shows no trace, and tells the user what to do.
   void show_hint(const QString& title, const QString& hint);
 

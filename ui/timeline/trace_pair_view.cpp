@@ -37,7 +37,7 @@ void TracePairView::open(const std::vector<Side>& sides) {
         traces.reserve(sides.size());
         for (const Side& side : sides) {
           traces.push_back(
-              std::make_shared<LoadedTrace>(trace::read_trace(side.file, {.stop = stop})));
+              std::make_shared<LoadedTrace>(trace::read_trace(side.source(stop), {.stop = stop})));
         }
         return traces;
       },

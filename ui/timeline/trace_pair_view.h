@@ -18,7 +18,7 @@ class TracePairView : public QWidget {
  public:
   struct Side {
     QString title;
-    std::filesystem::path file;
+    TraceSource source;
   };
 
   TracePairView();

@@ -10,6 +10,9 @@
 /// What a timeline shows, without any widget.
 namespace reprise::ui {
 
+/// Gives a trace's file or folder, in the background, since it may have to be fetched first.
+using TraceSource = std::function<std::filesystem::path(const std::stop_token&)>;
+
 /// A stretch of work that shares a step, a phase or a module.
 struct Band {
   trace::TimeRange range;

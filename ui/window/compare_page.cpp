@@ -60,17 +60,12 @@ void ComparePage::refresh(const std::shared_ptr<OpenRun>& run) {
   const int height = costs_->header()->sizeHint().height() +
                      costs_->topLevelItemCount() * costs_->sizeHintForRow(0) + 6;
   for (QTreeWidget* table : {costs_, differences_}) table->setFixedHeight(height);
-  try {
-    std::vector<TracePairView::Side> sides = {
-        {"Eager, slowed by the recording", run->link->fetch(comparison.eager.trace)}};
-    if (comparison.tier != run::Tier::off) {
-      sides.push_back({"Replayed, on the same scale", run->link->fetch(comparison.replay.trace)});
-    }
-    timelines_->open(sides);
-  } catch (const InputError& error) {
-    verdict_->setText(error.what());
-    timelines_->open({});
+  std::vector<TracePairView::Side> sides = {
+      {"Eager, slowed by the recording", run->source_of(comparison.eager.trace)}};
+  if (comparison.tier != run::Tier::off) {
+    sides.push_back({"Replayed, on the same scale", run->source_of(comparison.replay.trace)});
   }
+  timelines_->open(sides);
 }
 
 CheckPage::CheckPage()

@@ -11,17 +11,23 @@
 #include <QMimeData>
 #include <QProcess>
 #include <QPushButton>
+#include <QSettings>
 #include <QSplitter>
 #include <QStackedWidget>
+#include <QStatusBar>
 #include <QTimer>
 
 #include <set>
 
 #include "base/text.h"
+#include "common/kept_sizes.h"
 #include "common/text.h"
+#include "remote/remote_run.h"
 #include "run/config_file.h"
+#include "run/run_copy.h"
 #include "run/session.h"
 #include "timeline/trace_page.h"
+#include "window/host_row.h"
 #include "window/manual.h"
 #include "window/new_run_page.h"
 #include "window/open_trace_page.h"
@@ -54,14 +60,19 @@ MainWindow::MainWindow(std::shared_ptr<run::Engine> engine, fs::path runs_folder
   make_menus();
   setAcceptDrops(true);
   resize(1280, 800);
+  restoreGeometry(QSettings().value("geometry").toByteArray());
+  keep_sizes(*splitter, "sidebar");
 
   connect(list_, &RunList::chosen, this, &MainWindow::show_run);
   connect(list_, &RunList::ticks_changed, this, &MainWindow::update_overlays);
   connect(new_run_, &NewRunPage::start_wanted, this,
-          [this](const run::Settings& settings) { start(run::Task::train, settings); });
+          [this](const run::Settings& settings, const remote::Host& host) {
+            start(run::Task::train, settings, host);
+          });
   connect(new_run_, &NewRunPage::sample_wanted, this, [this] { open(sample_run_folder()); });
   connect(run_page_, &RunPage::resume_wanted, this, &MainWindow::resume);
   connect(run_page_, &RunPage::clone_wanted, this, &MainWindow::clone);
+  connect(run_page_, &RunPage::download_wanted, this, &MainWindow::download);
   connect(run_page_, &RunPage::restart_wanted, this, &MainWindow::restart);
   connect(open_trace_, &OpenTracePage::chosen, this, &MainWindow::open);
   connect(trace_page_, &TracePage::opened, open_trace_, &OpenTracePage::remember);
@@ -96,13 +107,18 @@ void MainWindow::make_menus() {
   file->addAction("&Open trace or config…", QKeySequence::Open, open_trace_,
                   &OpenTracePage::choose_file);
   file->addAction("Open run or trace &folder…", open_trace_, &OpenTracePage::choose_folder);
+  file->addAction("Open on a &server…", this, [this] {
+    const QString address = QInputDialog::getText(this, "Open on a server",
+                                                  "A run folder or a trace, as user@host:path");
+    if (!address.isEmpty()) open(to_path(address.trimmed()));
+  });
   file->addMenu(open_trace_->recent_menu());
   file->addSeparator();
   file->addAction("&Quit", Qt::CTRL | Qt::Key_Q, this, &QWidget::close);
 
   QMenu* run = menuBar()->addMenu("&Run");
   run->addAction("&Save a checkpoint", QKeySequence::Save, this, [this] {
-    if (live_) live_->link->send(run::Save{});
+    if (run_page_->run()) run_page_->send(run::Save{});
   });
   QAction* network =
       run->addAction("Capture the &network only", run_page_, &RunPage::set_network_only);
@@ -121,6 +137,7 @@ void MainWindow::make_menus() {
 }
 
 void MainWindow::show_page(QWidget* page, const std::string& title) {
+  asking_.cancel();
   if (page != run_page_) list_->clearSelection();
   pages_->setCurrentWidget(page);
   // Qt reads [*] in a title as a placeholder, and two of them as the text itself.
@@ -129,7 +146,27 @@ void MainWindow::show_page(QWidget* page, const std::string& title) {
 
 void MainWindow::show_form() { show_page(new_run_, "New run"); }
 
+void MainWindow::open_remote(const remote::Address& address) {
+  const remote::Host host = remembered_host(address.host);
+  show_page(trace_page_, address.text());
+  trace_page_->show_hint("Connecting", to_qt(address.text()));
+  asking_.start(
+      [=](const std::stop_token& stop) { return find_run(host, address.path, stop); },
+      [=, this](const std::optional<remote::Address>& run) {
+        if (run) {
+          list_->remember(run->text());
+          return show_run(run->text());
+        }
+        trace_page_->open(address.text(), [=, copies = std::make_shared<TemporaryFolder>()](
+                                              const std::stop_token& stop) {
+          return fetch_trace(host, address.path, copies->path(), stop);
+        });
+      },
+      [this](const QString& message) { trace_page_->show_hint("This cannot be opened", message); });
+}
+
 void MainWindow::open(const fs::path& path) {
+  if (const auto address = remote::parse_address(path)) return open_remote(*address);
   const fs::path whole = to_path(QFileInfo(to_qt(path.string())).absoluteFilePath());
   const std::string extension = lowercase(whole.extension().string());
   if (whole.filename().empty() && whole.has_relative_path()) return open(whole.parent_path());
@@ -151,10 +188,16 @@ void MainWindow::open(const fs::path& path) {
 
 std::shared_ptr<OpenRun> MainWindow::run_in(const fs::path& folder) {
   for (const auto& known : {live_, run_page_->run()}) {
-    if (known && known->folder == folder) return known;
+    // A run elsewhere that has ended may have been resumed since, or be in reach again.
+    if (known && known->folder == folder && (known->live() || !known->address)) return known;
   }
+  const std::optional<remote::Address> address = remote::parse_address(folder);
   auto opened = std::make_shared<OpenRun>(
-      OpenRun{folder, run::open_run(folder), {}, folder == sample_run_folder()});
+      OpenRun{.folder = folder,
+              .link = address ? attach_run(remembered_host(address->host), address->path)
+                              : run::open_run(folder),
+              .is_sample = folder == sample_run_folder(),
+              .address = address});
   opened->read_on();
   return opened;
 }
@@ -178,22 +221,30 @@ void MainWindow::update_overlays() {
   run_page_->set_overlays({overlays_.begin(), overlays_.end()});
 }
 
-void MainWindow::start(run::Task task, run::Settings settings) {
+void MainWindow::start(run::Task task, run::Settings settings, const remote::Host& host) {
   if (live_ && !live_->live()) poll();
-  if (live_) throw Error("{} is still training; stop it first", live_->folder.filename().string());
-  const fs::path resumed = task == run::Task::resume ? settings["out"] : "";
-  if (settings["out"].empty()) {
-    settings["out"] = run::next_run_folder(runs_folder_, lowercase(settings["model"]));
+  // A run on another machine goes on without this window.
+  if (trains_here()) {
+    throw Error("{} is still training; stop it first", live_->folder.filename().string());
   }
-  live_ = std::make_shared<OpenRun>(
-      OpenRun{resumed, std::make_unique<run::Session>(engine_, task, settings)});
+  OpenRun started{.folder = task == run::Task::resume ? run_page_->run()->folder : ""};
+  if (host.name.empty()) {
+    if (settings["out"].empty())
+      settings["out"] = run::next_run_folder(runs_folder_, settings["model"]);
+    started.link = std::make_unique<run::Session>(engine_, task, settings);
+  } else {
+    started.link = start_run(host, task, settings);
+    started.address = {host.name, settings["out"]};
+  }
+  live_ = std::make_shared<OpenRun>(std::move(started));
   run_page_->show_run(live_);
-  show_page(run_page_, fs::path(settings["out"]).filename());
+  show_page(run_page_,
+            host.name.empty() ? fs::path(settings["out"]).filename().string() : host.name);
 }
 
 void MainWindow::resume() {
   const OpenRun& shown = *run_page_->run();
-  run::Settings settings = {{"out", shown.folder}};
+  run::Settings settings = {{"out", shown.address ? shown.address->path : shown.folder.string()}};
   const int64_t done = shown.history.step();
   if (shown.history.end && shown.history.end->outcome == run::Outcome::finished) {
     bool accepted = false;
@@ -204,7 +255,7 @@ void MainWindow::resume() {
     settings["steps"] = std::to_string(std::llround(steps));
   }
   const std::optional<run::EndEvent>& end = shown.history.end;
-  if (end && end->reason.ends_with("lower the learning rate")) {
+  if (end && end->diverged) {
     settings["lr"] =
         QInputDialog::getText(this, "Resume",
                               "This run diverged. Go on with the learning rate:", QLineEdit::Normal,
@@ -213,13 +264,46 @@ void MainWindow::resume() {
     if (settings["lr"].empty()) return;
   }
   try {
-    start(run::Task::resume, settings);
+    start(run::Task::resume, settings,
+          shown.address ? remembered_host(shown.address->host) : remote::Host());
   } catch (const Error& error) {
     show_warning(this, error.what());
   }
 }
 
-void MainWindow::clone() { open(run_page_->run()->folder / run::config_name); }
+void MainWindow::clone() {
+  const OpenRun& shown = *run_page_->run();
+  asking_.start(
+      [config = shown.source_of(std::string(run::config_name))](const std::stop_token& stop) {
+        return run::read_config(config(stop));
+      },
+      [this, host = shown.address.value_or(remote::Address()).host](const run::Settings& settings) {
+        show_form();
+        new_run_->set_host(host);
+        new_run_->fill(settings);
+      },
+      [this](const QString& message) { show_warning(this, message); });
+}
+
+void MainWindow::download() {
+  const OpenRun& shown = *run_page_->run();
+  const fs::path folder =
+      run::next_run_folder(runs_folder_, shown.folder.filename().string() + "-copy");
+  statusBar()->showMessage("Downloading into " + to_qt(folder.string()));
+  downloading_.start(
+      [link = shown.link, folder](const std::stop_token&) {
+        copy_run(*link, folder);
+        return true;
+      },
+      [this, folder](bool) {
+        setStatusBar(nullptr);
+        open(folder);
+      },
+      [this](const QString& message) {
+        setStatusBar(nullptr);
+        show_warning(this, message);
+      });
+}
 
 void MainWindow::restart() {
   const QString folder = to_qt(run_page_->run()->folder.string());
@@ -243,7 +327,7 @@ void MainWindow::poll() {
 
 void MainWindow::end_live_run() {
   const std::shared_ptr<OpenRun> ended = std::exchange(live_, nullptr);
-  const run::EndEvent& end = *ended->history.end;
+  const run::EndEvent end = ended->history.end.value_or(run::EndEvent{.reason = "it was cut off"});
   if (is_closing_ && end.outcome != run::Outcome::failed) close();
   is_closing_ = false;
   if (ended->history.start) return;
@@ -258,8 +342,9 @@ void MainWindow::end_live_run() {
 }
 
 void MainWindow::closeEvent(QCloseEvent* event) {
-  event->setAccepted(!live_);
-  if (!live_ || is_closing_) return;
+  QSettings().setValue("geometry", saveGeometry());
+  event->setAccepted(!trains_here());
+  if (!trains_here() || is_closing_) return;
   auto* question =
       new QMessageBox(QMessageBox::Question, "Reprise", "A run is training. Stop it and quit?",
                       QMessageBox::Cancel, this);
@@ -272,7 +357,7 @@ void MainWindow::closeEvent(QCloseEvent* event) {
 }
 
 void MainWindow::stop_and_close() {
-  if (!live_) return QTimer::singleShot(0, this, &QWidget::close);
+  if (!trains_here()) return QTimer::singleShot(0, this, &QWidget::close);
   is_closing_ = true;
   live_->link->send(run::Stop{});
 }

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <map>
 
+#include "common/latest_job.h"
 #include "run/engine.h"
 #include "window/open_run.h"
 
@@ -26,7 +27,7 @@ class MainWindow : public QMainWindow {
   /// New runs go into `runs_folder` unless the user names another.
   MainWindow(std::shared_ptr<run::Engine> engine, std::filesystem::path runs_folder);
 
-  /// A run folder, a config, a trace or a folder of traces.
+  /// A run folder, a config, a trace or a folder of traces; also as host:path.
   void open(const std::filesystem::path& path);
   /// Stops the run that trains, which saves it, and then closes.
   void stop_and_close();
@@ -45,9 +46,12 @@ class MainWindow : public QMainWindow {
   std::shared_ptr<OpenRun> run_in(const std::filesystem::path& folder);
   void show_run(const std::filesystem::path& folder);
   void update_overlays();
-  void start(run::Task task, run::Settings settings);
+  void open_remote(const remote::Address& address);
+  bool trains_here() const { return live_ && !live_->address; }
+  void start(run::Task task, run::Settings settings, const remote::Host& host);
   void resume();
   void clone();
+  void download();
   void restart();
   void poll();
   void end_live_run();
@@ -63,6 +67,7 @@ class MainWindow : public QMainWindow {
   RunPage* run_page_;
   OpenTracePage* open_trace_;
   TracePage* trace_page_;
+  LatestJob asking_, downloading_;
 };
 
 }  // namespace reprise::ui

@@ -12,6 +12,7 @@
 #include "common/text.h"
 #include "run/config_file.h"
 #include "window/banner.h"
+#include "window/host_row.h"
 #include "window/resources.h"
 #include "window/run_form.h"
 
@@ -48,7 +49,7 @@ QPushButton* add_card(QBoxLayout& row, const QString& title, const QString& text
 }  // namespace
 
 NewRunPage::NewRunPage(std::shared_ptr<run::Engine> engine)
-    : form_(new RunForm(std::move(engine))), problem_(new Banner("problem")) {
+    : host_(new HostRow), form_(new RunForm(std::move(engine))), problem_(new Banner("problem")) {
   auto* start_button = new QPushButton("Start");
   start_button->setObjectName("start");
   start_button->setDefault(true);
@@ -56,9 +57,13 @@ NewRunPage::NewRunPage(std::shared_ptr<run::Engine> engine)
           [this] { start([&] { return form_->settings(); }); });
   connect(form_, &RunForm::engine_failed, this, &NewRunPage::show_problem);
 
+  connect(host_, &HostRow::changed, this,
+          [this] { form_->set_remote(!host_->host().name.empty()); });
+
   auto* scrolled = new QWidget;
   auto* inner = new QVBoxLayout(scrolled);
   inner->setContentsMargins(0, 0, 0, 0);
+  inner->addWidget(host_);
   inner->addWidget(form_);
   inner->addStretch();
   auto* scroller = new QScrollArea;
@@ -106,7 +111,8 @@ QLayout* NewRunPage::make_presets() {
 void NewRunPage::start(const std::function<run::Settings()>& settings) {
   show_problem({});
   try {
-    emit start_wanted(settings());
+    host_->remember();
+    emit start_wanted(settings(), host_->host());
   } catch (const Error& error) {
     show_problem(error.what());
   }
@@ -116,6 +122,8 @@ void NewRunPage::fill(const run::Settings& settings) {
   show_problem({});
   form_->set_settings(settings);
 }
+
+void NewRunPage::set_host(const std::string& name) { host_->set_host(name); }
 
 void NewRunPage::show_problem(const QString& message) {
   problem_->tell(message, Colors(palette()).warning);

@@ -2,11 +2,13 @@
 
 #include <QWidget>
 
+#include "remote/address.h"
 #include "run/engine.h"
 
 namespace reprise::ui {
 
 class Banner;
+class HostRow;
 class RunForm;
 
 /// Presets that start with one click, and the form for any other run.
@@ -17,10 +19,11 @@ class NewRunPage : public QWidget {
   explicit NewRunPage(std::shared_ptr<run::Engine> engine);
 
   void fill(const run::Settings& settings);
+  void set_host(const std::string& name);
   void show_problem(const QString& message);
 
  signals:
-  void start_wanted(const run::Settings& settings);
+  void start_wanted(const run::Settings& settings, const remote::Host& host);
   void sample_wanted();
 
  protected:
@@ -30,6 +33,7 @@ class NewRunPage : public QWidget {
   QLayout* make_presets();
   void start(const std::function<run::Settings()>& settings);
 
+  HostRow* host_;
   RunForm* form_;
   Banner* problem_;
 };

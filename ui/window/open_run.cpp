@@ -4,15 +4,25 @@
 
 namespace reprise::ui {
 
+std::function<std::filesystem::path(const std::stop_token&)> OpenRun::source_of(
+    const std::string& file) const {
+  return [link = link, file](const std::stop_token&) { return link->fetch(file); };
+}
+
 bool OpenRun::read_on() {
   const uint64_t before = history.offset;
+  // Asked before reading, so that the last event is not missed.
+  const auto state_before = std::exchange(link_state, {live(), link->preparation()});
   QElapsedTimer timer;
   timer.start();
   do {
     has_more = history.catch_up(*link).more;
   } while (has_more && timer.elapsed() < 20);
-  if (folder.empty() && history.start) folder = history.start->folder;
-  return history.offset != before;
+  if (folder.empty() && history.start) {
+    folder = history.start->folder;
+    if (address) address = remote::parse_address(folder);
+  }
+  return history.offset != before || link_state != state_before;
 }
 
 }  // namespace reprise::ui

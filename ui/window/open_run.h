@@ -1,8 +1,11 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
+#include <stop_token>
 
+#include "remote/address.h"
 #include "run/history.h"
 
 namespace reprise::ui {
@@ -10,15 +13,20 @@ namespace reprise::ui {
 /// A run that the window shows, live or not.
 struct OpenRun {
   bool live() const { return link->live(); }
+  /// Gives a local copy of one of its files, on any thread.
+  std::function<std::filesystem::path(const std::stop_token&)> source_of(
+      const std::string& file) const;
   /// Reads for a moment at most, so that a long run does not hold up the window. True if it
   /// changed.
   bool read_on();
 
   std::filesystem::path folder;  ///< Empty until a new run has started.
-  std::unique_ptr<run::RunLink> link;
+  std::shared_ptr<run::RunLink> link;
   run::History history;
   bool is_sample = false;
   bool has_more = true;
+  std::optional<remote::Address> address;   ///< Set for a run on another machine.
+  std::pair<bool, std::string> link_state;  ///< Whether it was live, and what held it up.
 };
 
 }  // namespace reprise::ui

@@ -37,6 +37,7 @@ std::filesystem::path resource_folder() {
 void set_up_application() {
   QApplication::setOrganizationName("Reprise");
   QApplication::setApplicationName("Reprise");
+  QApplication::setDesktopFileName("reprise");
   QApplication::setWindowIcon(draw_icon());
   load_embedded_font();
   QFontDatabase::addApplicationFont(":/DejaVuSans.ttf");

@@ -48,10 +48,8 @@ QVBoxLayout* add_section(QVBoxLayout& column, const QString& title) {
 
 /// Returns the whole row, so that it can be hidden.
 QWidget* add_labelled(QVBoxLayout& form, const QString& text, QBoxLayout* field) {
-  QLabel* label = plain_label(text);
-  label->setFixedWidth(label->fontMetrics().horizontalAdvance("Epochs without mosaic  "));
   auto* holder = new QWidget;
-  field->insertWidget(0, label);
+  field->insertWidget(0, form_label(text));
   field->setContentsMargins(0, 0, 0, 0);
   holder->setLayout(field);
   form.addWidget(holder);
@@ -93,7 +91,8 @@ RunForm::RunForm(std::shared_ptr<run::Engine> engine)
 
 void RunForm::preview_data() {
   run::Settings typed;
-  run::set(typed, "data", detects_ ? fields_["data"]->text().left(1000).toStdString() : "");
+  run::set(typed, "data",
+           detects_ && !is_remote_ ? fields_["data"]->text().left(1000).toStdString() : "");
   preview_->show_dataset(typed["data"]);
 }
 
@@ -187,10 +186,17 @@ void RunForm::load_defaults() {
       });
 }
 
+void RunForm::set_remote(bool is_remote) {
+  if (std::exchange(is_remote_, is_remote) != is_remote) preview_data();
+}
+
 run::Settings RunForm::settings() const {
   run::Settings settings;
   for (const auto& [key, field] : fields_) {
-    if (!field->text().trimmed().isEmpty()) run::set(settings, key, field->text().toStdString());
+    const std::string typed = field->text().trimmed().toStdString();
+    if (typed.empty()) continue;
+    run::set(settings, key, typed);
+    if (is_remote_) settings[key] = typed;
   }
   run::set_sizes(settings, sizes_->text().toStdString());
   return settings;

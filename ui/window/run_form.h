@@ -27,6 +27,8 @@ class RunForm : public QWidget {
   /// Throws InputError.
   run::Settings settings() const;
   void set_settings(const run::Settings& settings);
+  /// Paths then stay as typed, for another machine to find.
+  void set_remote(bool is_remote);
   /// Asks the engine for its models, which loads it.
   void load_models();
 
@@ -50,6 +52,7 @@ class RunForm : public QWidget {
   /// Shows or hides each row that only some models have.
   std::vector<std::function<void(bool detects)>> row_togglers_;
   bool detects_ = false;
+  bool is_remote_ = false;
   LatestJob listing_, asking_defaults_;
 };
 

@@ -3,6 +3,7 @@
 #include <QSettings>
 
 #include "common/text.h"
+#include "remote/address.h"
 #include "run/run_folder.h"
 #include "window/resources.h"
 
@@ -62,9 +63,11 @@ void RunList::reload(const std::filesystem::path& current) {
   const QSignalBlocker quiet(this);
   clear();
   for (const std::filesystem::path& folder : folders) {
-    if (!run::holds_run(folder)) continue;
-    const QString name =
+    const std::optional<remote::Address> address = remote::parse_address(folder);
+    if (!address && !run::holds_run(folder)) continue;
+    QString name =
         folder == sample_run_folder() ? "sample (recorded)" : to_qt(folder.filename().string());
+    if (address) name += " on " + to_qt(address->host).section('@', -1);
     auto* row = new QListWidgetItem(folder == live_ ? name + "  ●" : name, this);
     row->setData(Qt::UserRole, to_qt(folder.string()));
     row->setToolTip(plain_tooltip(to_qt(folder.string()) +

@@ -5,6 +5,7 @@
 #include <QPushButton>
 #include <QTabWidget>
 
+#include "base/error.h"
 #include "common/colors.h"
 #include "common/text.h"
 #include "window/banner.h"
@@ -70,6 +71,8 @@ QLayout* RunPage::make_controls() {
     is_stopping_ = true;
     send(run::Stop{});
   });
+  download_ = add_button("Download", "Copies the run, with its weights, to this machine",
+                         [this] { emit download_wanted(); });
   row->addSpacing(18);
   switch_->setObjectName("graphSwitch");
   connect(switch_, &QAbstractButton::clicked, this, &RunPage::send_switch);
@@ -96,7 +99,11 @@ QLayout* RunPage::make_controls() {
 }
 
 void RunPage::send(const run::Command& command) {
-  run_->link->send(command);
+  try {
+    run_->link->send(command);
+  } catch (const InputError& error) {
+    show_warning(this, error.what());
+  }
   refresh();
 }
 
@@ -134,8 +141,8 @@ void RunPage::refresh() {
   compare_->refresh(run_);
   check_->refresh(*run_);
   detect_->refresh(*run_);
-  tabs_->setTabVisible(tabs_->indexOf(detect_),
-                       run_->history.start && !run_->history.start->classes.empty());
+  tabs_->setTabVisible(tabs_->indexOf(detect_), !run_->address && run_->history.start &&
+                                                    !run_->history.start->classes.empty());
   show_answers();
   refresh_controls();
   refresh_status();
@@ -177,6 +184,9 @@ void RunPage::refresh_controls() {
   start_->setVisible(!live);
   start_->setEnabled(!run_->is_sample && !run_->has_more);
   clone_->setVisible(!live);
+  download_->setVisible(run_->address.has_value());
+  download_->setEnabled(!history.checkpoints.empty());
+  if (!live) is_stopping_ = false;
   pause_->setVisible(live);
   pause_->setText(history.control.paused ? "Go on" : "Pause");
   stop_->setVisible(live);

@@ -30,6 +30,7 @@ class RunPage : public QWidget {
   void show_run(std::shared_ptr<OpenRun> run);
   void set_overlays(std::vector<std::shared_ptr<const OpenRun>> overlays);
   void refresh();
+  void send(const run::Command& command);
   /// What the switch captures when it is on.
   void set_network_only(bool network_only);
   bool is_network_only() const { return tier_when_on_ == run::Tier::network; }
@@ -37,6 +38,7 @@ class RunPage : public QWidget {
  signals:
   void resume_wanted();
   void clone_wanted();
+  void download_wanted();
   void restart_wanted();
 
  private:
@@ -48,7 +50,6 @@ class RunPage : public QWidget {
   };
 
   QLayout* make_controls();
-  void send(const run::Command& command);
   void send_switch();
   void refresh_controls();
   void refresh_status();
@@ -58,6 +59,7 @@ class RunPage : public QWidget {
   std::shared_ptr<OpenRun> run_;
   std::vector<std::shared_ptr<const OpenRun>> overlays_;
   QPushButton *start_ = nullptr, *pause_ = nullptr, *stop_ = nullptr, *clone_ = nullptr;
+  QPushButton* download_ = nullptr;
   QAbstractButton* switch_;
   QLabel *light_, *status_;
   Banner *explanation_, *notice_;

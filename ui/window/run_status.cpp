@@ -32,7 +32,8 @@ RunStatus status_while_live(const run::History& history) {
 RunStatus status_of(const OpenRun& run) {
   const run::History& history = run.history;
   if (const std::string preparation = run.link->preparation(); run.live() && !preparation.empty())
-    return {preparation, Tone::waiting};
+    return history.start ? RunStatus{"Not connected", Tone::waiting, preparation}
+                         : RunStatus{preparation, Tone::waiting};
   if (run.live()) return status_while_live(history);
   if (run.has_more) return {"Reading", Tone::waiting};
   if (run.is_sample && history.start) {
@@ -42,10 +43,9 @@ RunStatus status_of(const OpenRun& run) {
                 history.start->device)};
   }
   if (!history.end) {
-    return {
-        "Not running here", Tone::quiet,
-        "This run has not ended: it trains in another program, or was cut off and can be resumed."};
+    return {"Cut off", Tone::quiet, "This run was cut off before its end. It can be resumed."};
   }
+  if (run.address && !history.start) return {"Not reached", Tone::bad, history.end->reason + "."};
   if (history.end->outcome == run::Outcome::failed) {
     return {"Failed", Tone::bad, "The run failed: " + history.end->reason + ".",
             history.end->needs_restart ? Remedy::restart : Remedy::none};

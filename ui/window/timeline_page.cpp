@@ -45,11 +45,8 @@ void TimelinePage::showEvent(QShowEvent* /*event*/) {
 void TimelinePage::open_recording(size_t index) {
   has_opened_ = true;
   recordings_->setCurrentIndex(static_cast<int>(index));
-  try {
-    trace_->open(run_->link->fetch(run_->history.recordings[index].file));
-  } catch (const InputError& error) {
-    trace_->show_hint("This recording cannot be opened", error.what());
-  }
+  const std::string& file = run_->history.recordings[index].file;
+  trace_->open(file, run_->source_of(file));
 }
 
 }  // namespace reprise::ui

@@ -136,13 +136,14 @@ Trained OnDevice::expect_equals_eager(const Trial& trial) const {
   return graphed;
 }
 
-std::unique_ptr<train::Trainer> OnDevice::make_trainer(run::Settings settings,
-                                                       const Toy& toy) const {
+std::unique_ptr<train::Trainer> OnDevice::make_trainer(run::Settings settings, const Toy& toy,
+                                                       std::shared_ptr<train::Ranks> ranks) const {
   settings.try_emplace("precision", "fp32");
   run::RunConfig config = config_of(settings);
   std::unique_ptr<graph::Device> device = open_device();
   std::unique_ptr<models::Recipe> recipe = model_of(config, toy).make_recipe({config, *device});
-  auto trainer = std::make_unique<train::Trainer>(config, std::move(device), std::move(recipe));
+  auto trainer = std::make_unique<train::Trainer>(config, std::move(device), std::move(recipe),
+                                                  std::move(ranks));
   trainer->store().initialize(0);
   trainer->store().reset_average();
   return trainer;

@@ -46,7 +46,9 @@ class OnDevice : public ::testing::TestWithParam<std::string> {
   /// Trains both ways, expects the same, and returns the run with graphs.
   Trained expect_equals_eager(const Trial& trial) const;
 
-  std::unique_ptr<train::Trainer> make_trainer(run::Settings settings, const Toy& toy = {}) const;
+  std::unique_ptr<train::Trainer> make_trainer(
+      run::Settings settings, const Toy& toy = {},
+      std::shared_ptr<train::Ranks> ranks = train::one_rank()) const;
 };
 
 std::vector<double> run_steps(train::Trainer& trainer, int count);

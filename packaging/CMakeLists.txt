@@ -1,0 +1,50 @@
+# What `cmake --install` puts where, and the two packages. The programs find the engine and the
+# resources from their own place, so lib/ and share/ are not configurable.
+
+install(TARGETS reprise RUNTIME DESTINATION bin COMPONENT cli)
+install(FILES reprise.bash DESTINATION share/bash-completion/completions RENAME reprise COMPONENT cli)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/resources/ DESTINATION share/reprise COMPONENT cli)
+install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION share/doc/reprise RENAME copyright COMPONENT cli)
+
+if(REPRISE_UI)
+  install(TARGETS reprise-ui RUNTIME DESTINATION bin COMPONENT desktop)
+  install(FILES reprise.desktop DESTINATION share/applications COMPONENT desktop)
+  install(FILES reprise.svg DESTINATION share/icons/hicolor/scalable/apps COMPONENT desktop)
+  install(FILES reprise-mime.xml DESTINATION share/mime/packages RENAME reprise.xml COMPONENT desktop)
+endif()
+
+if(REPRISE_ENGINE)
+  install(TARGETS reprise_engine LIBRARY DESTINATION lib COMPONENT cli)
+  foreach(layer base trace run profile graph)
+    install(DIRECTORY ${PROJECT_SOURCE_DIR}/core/${layer} DESTINATION include/reprise
+            COMPONENT development FILES_MATCHING PATTERN "*.h")
+  endforeach()
+  install(FILES RepriseConfig.cmake ${PROJECT_SOURCE_DIR}/cmake/FindLibTorch.cmake
+          DESTINATION lib/cmake/Reprise COMPONENT development)
+  install(DIRECTORY example DESTINATION share/doc/reprise COMPONENT development)
+
+  # The tarball brings its libraries in lib/reprise. The old kind of run path also holds for the
+  # libraries of those libraries.
+  foreach(target reprise reprise_engine)
+    set_target_properties(${target} PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/reprise")
+    target_link_options(${target} PRIVATE -Wl,--disable-new-dtags)
+  endforeach()
+endif()
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_NAME reprise)
+set(CPACK_PACKAGE_CONTACT "The Reprise project")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "trainer that replays each step as a CUDA graph")
+set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
+  "Trains small models and shows their kernels by module. It also opens PyTorch traces.\nTraining needs PyTorch 2.11; `reprise doctor` says how to get it.")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION science)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+# LibTorch and NVIDIA's libraries are the user's own, and no dependency of the package.
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS ${LibTorch_INCLUDE_DIR}/../lib ${CUDAToolkit_LIBRARY_DIR})
+if(REPRISE_UI)
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS qt6-qpa-plugins)
+endif()
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "ca-certificates, openssh-client, python3-venv")
+include(CPack)

@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.25)
+project(FitALine CXX)
+find_package(Reprise REQUIRED)
+add_executable(fit_a_line fit_a_line.cpp)
+target_link_libraries(fit_a_line PRIVATE Reprise::graph)
