@@ -1,6 +1,6 @@
 #include <QFileDialog>
 #include <QMenu>
-#include <QToolButton>
+#include <QPushButton>
 #include <QToolTip>
 
 #include "support/support.h"
@@ -154,7 +154,7 @@ TEST_F(Timeline, DiffsAgainstTheTraceBefore) {
 
 TEST_F(Timeline, ExportsWhatIsVisible) {
   for (const auto& [action, name] : {std::pair{0, "view.png"}, {1, "view.json.gz"}}) {
-    user.find<QToolButton>("export").menu()->actions().at(action)->trigger();
+    user.find<QPushButton>("export").menu()->actions().at(action)->trigger();
     QFileDialog* dialog = page.findChildren<QFileDialog*>().back();
     dialog->findChild<QLineEdit*>()->setText((folder / "view").c_str());
     static_cast<QDialog*>(dialog)->accept();

@@ -136,6 +136,7 @@ TEST_F(Window, ListsReopensResumesClonesAndOverlaysRuns) {
   user.wait_for_text("status", "Replaying");
   user.click("stop");
   user.click("clone");
+  user.wait_until("the form shows", [&] { return user.find<QLineEdit>("field lr").isVisible(); });
   EXPECT_EQ(user.find<QLineEdit>("field lr").text(), "0.125");
   user.type("field steps", "20");
   user.click("start");

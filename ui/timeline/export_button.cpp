@@ -12,7 +12,6 @@ namespace reprise::ui {
 ExportButton::ExportButton(TraceView& view, QWidget& timeline) : view_(view), timeline_(timeline) {
   setObjectName("export");
   setText("Export");
-  setPopupMode(InstantPopup);
   setMenu(new QMenu(this));
   menu()->addAction("Visible range as a &picture…", this,
                     [this] { ask("Save a picture", "png", &ExportButton::save_picture); });

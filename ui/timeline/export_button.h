@@ -1,13 +1,13 @@
 #pragma once
 
-#include <QToolButton>
+#include <QPushButton>
 
 #include "timeline/trace_view.h"
 
 namespace reprise::ui {
 
 /// Saves what the timeline shows.
-class ExportButton : public QToolButton {
+class ExportButton : public QPushButton {
  public:
   ExportButton(TraceView& view, QWidget& timeline);
 

@@ -11,6 +11,7 @@
 #include <QMimeData>
 #include <QProcess>
 #include <QPushButton>
+#include <QScreen>
 #include <QSettings>
 #include <QSplitter>
 #include <QStackedWidget>
@@ -59,7 +60,7 @@ MainWindow::MainWindow(std::shared_ptr<run::Engine> engine, fs::path runs_folder
   setCentralWidget(splitter);
   make_menus();
   setAcceptDrops(true);
-  resize(1280, 800);
+  resize(QSize(1280, 800).boundedTo(screen()->availableSize() - QSize(0, 40)));
   restoreGeometry(QSettings().value("geometry").toByteArray());
   keep_sizes(*splitter, "sidebar");
 

@@ -68,7 +68,12 @@ OpenTracePage::OpenTracePage()
     });
   }
   page->add_widget(buttons);
-  page->add_widget(recent_);
+  auto* recent = new QWidget;
+  auto* column = new QVBoxLayout(recent);
+  column->setContentsMargins(0, 0, 0, 0);
+  column->addWidget(plain_label("Recent:"));
+  column->addWidget(recent_);
+  page->add_widget(recent);
   page->add_widget(make_snippet());
   (new QVBoxLayout(this))->addWidget(page);
   show_recent();
@@ -100,7 +105,7 @@ void OpenTracePage::show_recent() {
   const QStringList recent = QSettings().value(recent_traces_key).toStringList();
   recent_->clear();
   recent_->addItems(recent);
-  recent_->setVisible(!recent.isEmpty());
+  recent_->parentWidget()->setVisible(!recent.isEmpty());
   recent_->setFixedHeight(recent_->count() * recent_->sizeHintForRow(0) + 6);
   menu_->clear();
   menu_->setEnabled(!recent.isEmpty());
