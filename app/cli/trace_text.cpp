@@ -104,8 +104,8 @@ void print_answers(const trace::Trace& trace, const trace::Answers& answers, siz
 }
 
 void print_diff(const trace::Diff& diff, size_t most_rows) {
-  fmt::print("Times are for one step: the mean of {} before and of {} after.\n", diff.steps_before,
-             diff.steps_after);
+  fmt::print("Times are for one step: the mean of {:.4g} before and of {:.4g} after.\n",
+             diff.steps_before, diff.steps_after);
   print_changes(diff.step, "", diff.step.size());
   print_changes(diff.modules, "module", most_rows);
   print_changes(diff.kernels, "kernel or operator", most_rows);

@@ -41,6 +41,16 @@ FileHandle::~FileHandle() {
   if (descriptor_ >= 0) ::close(descriptor_);
 }
 
+bool FileHandle::try_lock() const {
+  struct flock whole = {.l_type = F_WRLCK};
+  return ::fcntl(descriptor_, F_OFD_SETLK, &whole) == 0 || errno != EAGAIN;
+}
+
+bool FileHandle::is_locked() const {
+  struct flock whole = {.l_type = F_RDLCK};
+  return ::fcntl(descriptor_, F_OFD_GETLK, &whole) == 0 && whole.l_type != F_UNLCK;
+}
+
 MappedFile::MappedFile(const fs::path& path) {
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
   const FileHandle file(path, O_RDONLY | O_NONBLOCK);

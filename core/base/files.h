@@ -19,6 +19,11 @@ class FileHandle {
   ~FileHandle();
 
   int get() const { return descriptor_; }
+  /// Locks the file, which has to be open for writing, until this handle closes. False if another
+  /// handle has; a file system without locks prevents nothing.
+  bool try_lock() const;
+  /// By any other handle, in any process.
+  bool is_locked() const;
   explicit operator bool() const { return descriptor_ >= 0; }
 
  private:

@@ -21,8 +21,8 @@ bool is_trace_file(const fs::path& name) {
 class RemoteRun final : public run::RunLink {
  public:
   /// `begin` starts or opens the run, and answers with its folder.
-  RemoteRun(Host host, std::function<Message(Connection&)> begin)
-      : host_(std::move(host)), preparation_("Connecting to " + host_.name) {
+  RemoteRun(Host host, bool starts, std::function<Message(Connection&)> begin)
+      : host_(std::move(host)), preparation_("Connecting to " + host_.name), is_starting_(starts) {
     follower_ = std::jthread([this, begin = std::move(begin)] {
       try {
         const auto first = std::make_shared<Connection>(host_, stop_.get_token());
@@ -79,7 +79,13 @@ class RemoteRun final : public run::RunLink {
     // The run has its place already, so no prefix asks for another.
     auto connection =
         std::make_shared<Connection>(Host{host_.name, host_.program}, stop_.get_token());
-    connection->ask({{{"do", "open"}, {"path", locked([&] { return folder_; })}}});
+    const Message opening{{{"do", "open"},
+                           {"path", locked([&] { return folder_; })},
+                           {"was_starting", is_starting_.load()}}};
+    while (connection->ask(opening).fields.contains("pending")) {
+      locked([&] { preparation_ = "Starting"; });
+      if (!sleep_unless(stop_.get_token(), 500ms)) throw Error("cancelled");
+    }
     locked([&] { connection_ = connection; });
     return connection;
   }
@@ -90,7 +96,7 @@ class RemoteRun final : public run::RunLink {
         const nlohmann::json state = poll();
         if (!state.at("live") && !state.at("more")) return;
         pause = state.at("more") ? 0ms : 50ms;
-      } catch (const Error& error) {
+      } catch (const Disconnected& error) {
         locked([&] {
           connection_.reset();
           preparation_ = fmt::format("Connecting again; {}", error.what());
@@ -106,6 +112,7 @@ class RemoteRun final : public run::RunLink {
     Message reply = connection->ask({{{"do", "poll"}, {"offset", offset_}},
                                      locked([&] { return std::exchange(unsent_, {}); })});
     offset_ = reply.fields.at("offset");
+    if (offset_ > 0) is_starting_ = false;
     for (const std::string& line : split(reply.bytes, "\n")) {
       std::optional<run::Event> event = run::parse_event(line);
       if (!event) continue;
@@ -130,6 +137,7 @@ class RemoteRun final : public run::RunLink {
   std::string folder_;
   std::string unsent_;
   std::string preparation_;
+  std::atomic<bool> is_starting_;
   std::atomic<bool> live_ = true;
   std::stop_source stop_;
   std::jthread follower_;
@@ -139,7 +147,8 @@ class RemoteRun final : public run::RunLink {
 
 std::unique_ptr<run::RunLink> start_run(const Host& host, run::Task task, run::Settings settings) {
   return std::make_unique<RemoteRun>(
-      host, [task, settings = std::move(settings)](Connection& connection) mutable {
+      host, /*starts=*/true,
+      [task, settings = std::move(settings)](Connection& connection) mutable {
         for (auto& [key, text] : settings) {
           if (!lowercase(text).ends_with(".pt2")) continue;
           const fs::path here = run::absolute_path(text);
@@ -151,7 +160,7 @@ std::unique_ptr<run::RunLink> start_run(const Host& host, run::Task task, run::S
 }
 
 std::unique_ptr<run::RunLink> attach_run(const Host& host, const std::string& folder) {
-  return std::make_unique<RemoteRun>(Host{host.name, host.program},
+  return std::make_unique<RemoteRun>(Host{host.name, host.program}, /*starts=*/false,
                                      [folder](Connection& connection) {
                                        return connection.ask({{{"do", "open"}, {"path", folder}}});
                                      });

@@ -9,6 +9,7 @@
 #include "base/cache.h"
 #include "base/interruption.h"
 #include "base/text.h"
+#include "remote/start_note.h"
 #include "remote/wire.h"
 #include "run/session.h"
 
@@ -48,14 +49,29 @@ class Server {
   Message open(const Message& request) {
     const fs::path folder = path_here(request.fields.at("path"));
     if (owns_run_) throw InputError("this connection has a run already");
+    if (request.fields.value("was_starting", false) && StartNote::is_pending(folder)) {
+      return {{{"pending", true}}};
+    }
+    if (request.fields.value("was_starting", false)) StartNote::throw_refusal(folder);
     link_ = run::open_run(folder);
     return {{{"path", folder.string()}}};
   }
 
+  /// Leaves the reason for a window that has not heard it.
+  ~Server() {
+    if (note_) note_->leave(refusal_);
+  }
+
   bool trains() const { return owns_run_ && link_->live(); }
 
-  /// Returns whether there was one.
-  bool stop_on_signal() {
+  /// Is called many times a second. Returns whether a signal has asked to end.
+  bool attend() {
+    if (note_) {
+      const std::vector<run::Event> first = link_->read_events(0).events;
+      const auto* end = first.empty() ? nullptr : std::get_if<run::EndEvent>(first.data());
+      if (end) refusal_ = end->reason;
+      if (!first.empty() && !end) note_.reset();
+    }
     const bool interrupted = take_interruption();
     if (interrupted && owns_run_) link_->send(run::Stop{});
     return interrupted;
@@ -65,9 +81,14 @@ class Server {
   Message start(const Message& request) {
     if (link_) throw InputError("this connection has a run already");
     run::Settings settings = request.fields.at("settings");
-    const fs::path folder = settings["out"].empty()
-                                ? run::next_run_folder(fs::absolute("runs"), settings["model"])
-                                : path_here(settings["out"]);
+    const bool chooses = settings["out"].empty();
+    fs::path folder;
+    do {
+      folder = chooses ? run::next_run_folder(fs::absolute("runs"), settings["model"])
+                       : path_here(settings["out"]);
+      note_ = StartNote::claim(folder);
+    } while (!note_ && chooses);
+    if (!note_) throw InputError("{}: another run is starting there", folder.string());
     settings["out"] = folder;
     link_ = std::make_unique<run::Session>(
         engine_, request.fields.value("resume", false) ? run::Task::resume : run::Task::train,
@@ -94,6 +115,7 @@ class Server {
                    {"live", live},
                    {"preparation", link_->preparation()},
                    {"refusal", refusal}}};
+    if (!page.events.empty()) note_.reset();
     for (const run::Event& event : page.events) reply.bytes += to_json(event) + "\n";
     return reply;
   }
@@ -141,6 +163,8 @@ class Server {
   std::shared_ptr<run::Engine> engine_;
   std::unique_ptr<run::RunLink> link_;
   bool owns_run_ = false;
+  std::unique_ptr<StartNote> note_;
+  std::string refusal_;
   std::optional<MappedFile> reading_;
   std::optional<TemporaryFolder> writing_;
 };
@@ -149,10 +173,10 @@ void converse(Server& server, int input, int output) {
   auto heard_at = std::chrono::steady_clock::now();
   Wire wire(input, output, [&] {
     const bool is_silent = std::chrono::steady_clock::now() - heard_at > longest_silence;
-    if (server.stop_on_signal() || is_silent) throw Disconnected("the window is gone");
+    if (server.attend() || is_silent) throw Disconnected("the window is gone");
   });
   wire.send({{{"reprise", {{"version", REPRISE_VERSION}, {"protocol", protocol_version}}}}});
-  while (!server.stop_on_signal()) {
+  while (!server.attend()) {
     wire.send(server.answer(wire.receive()));
     heard_at = std::chrono::steady_clock::now();
   }
@@ -173,7 +197,8 @@ void serve(std::shared_ptr<run::Engine> engine, const std::string& folder) {
   } catch (const Disconnected&) {
     ::close(output);
   }
-  for (; server.trains(); std::this_thread::sleep_for(100ms)) server.stop_on_signal();
+  for (; server.trains(); std::this_thread::sleep_for(100ms)) server.attend();
+  server.attend();
 }
 
 }  // namespace reprise::remote

@@ -75,16 +75,9 @@ fs::path file_in_run(const fs::path& folder, const std::string& file) {
 }
 
 FolderLock::FolderLock(const fs::path& folder) : handle_(folder / events_name, O_RDWR | O_CREAT) {
-  // A file system without locks fails with another error and must not prevent training.
-  struct flock whole = {.l_type = F_WRLCK};
-  if (::fcntl(handle_.get(), F_OFD_SETLK, &whole) != 0 && errno == EAGAIN) {
+  if (!handle_.try_lock()) {
     throw InputError("{}: another run is writing to this folder", folder.string());
   }
-}
-
-bool is_locked(const FileHandle& events) {
-  struct flock whole = {.l_type = F_RDLCK};
-  return ::fcntl(events.get(), F_OFD_GETLK, &whole) == 0 && whole.l_type != F_UNLCK;
 }
 
 }  // namespace reprise::run

@@ -42,7 +42,4 @@ class FolderLock {
   FileHandle handle_;
 };
 
-/// Whether a FolderLock, in any process, holds the folder of that events file.
-bool is_locked(const FileHandle& events);
-
 }  // namespace reprise::run

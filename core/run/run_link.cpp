@@ -23,7 +23,7 @@ class StoredRun final : public RunLink {
   }
   EventPage read_events(uint64_t offset) override { return log_.read(offset); }
   fs::path fetch(const std::string& file) override { return file_in_run(folder_, file); }
-  bool live() const override { return is_locked(events_); }
+  bool live() const override { return events_.is_locked(); }
 
  private:
   fs::path folder_;

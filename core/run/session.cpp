@@ -41,10 +41,12 @@ void write_config(const fs::path& folder, const RunConfig& config) {
   write_atomically(folder / config_name, to_yaml(settings));
 }
 
-void make_folder(const fs::path& folder) {
+/// False if it was there.
+bool make_folder(const fs::path& folder) {
   std::error_code error;
-  fs::create_directories(folder, error);
+  const bool is_new = fs::create_directories(folder, error);
   if (error) throw InputError("{}: cannot make the folder: {}", folder.string(), error.message());
+  return is_new;
 }
 
 }  // namespace
@@ -93,13 +95,17 @@ EndEvent Session::work(Engine& engine, Task task, Settings settings,
   RunConfig config =
       make_config(engine.model_defaults(settings["model"], !settings["weights"].empty()), settings);
   for (const auto& [key, text] : given) config.given_anew.insert(key);
-  if (config.out.empty()) config.out = next_run_folder(fs::absolute("runs"), config.model);
-  const fs::path folder = config.out;
-  if (!lock) require_room_for_run(folder);
+  if (!lock && !config.out.empty()) require_room_for_run(config.out);
 
   const std::unique_ptr<Job> job =
       engine.prepare(task, config, std::bind_front(&Session::note_progress, this));
 
+  fs::path folder = config.out;
+  // Of two runs that start together, the one that makes the folder has it.
+  while (folder.empty()) {
+    folder = next_run_folder(fs::absolute("runs"), config.model);
+    if (!make_folder(folder)) folder.clear();
+  }
   if (!lock) {
     make_folder(folder);
     lock.emplace(folder);

@@ -116,6 +116,7 @@ void Assembler::end_source(Source source) {
   pair_begins_with_ends(file);
   drop_unstamped_work(file);
   std::erase_if(file.lanes, [](const auto& lane) { return lane.second.empty(); });
+  if (file.source.labelled) split_joined_ranks();
   files_.emplace_back();
 }
 
@@ -248,7 +249,9 @@ void Assembler::place_file(File& file) {
   if (!file.source.labelled) infer_labels(file, slices);
   file.flows = {};
 
-  trace_.ranks_.push_back(*file.source.rank);
+  if (trace_.ranks_.empty() || trace_.ranks_.back() != file.source.rank) {
+    trace_.ranks_.push_back(*file.source.rank);
+  }
   trace_.report_.truncated = trace_.report_.truncated || file.source.truncated;
   trace_.report_.dropped_records += file.source.dropped_records;
 }
@@ -280,6 +283,15 @@ void Assembler::write_notes() {
   note(report.dropped_records, "record", "dropped by the recorder, whose memory budget was spent");
   note(report.labelled_by_repeat, "GPU event",
        "launched before the recording began, and labelled like the same work one step later");
+  std::set<std::pair<int, std::string>> devices;
+  for (const Lane& lane : trace_.lanes_) {
+    if (is_gpu_work(trace_.kind(lane.rows.front().first))) devices.emplace(lane.rank, lane.pid);
+  }
+  if (std::ranges::adjacent_find(devices, {}, [](const auto& gpu) { return gpu.first; }) !=
+      devices.end()) {
+    report.notes.emplace_back(
+        "One process uses several GPUs. \"The GPU\" is busy while any of them is.");
+  }
   if (!report.why_no_gpu_events.empty()) {
     report.notes.push_back("There are no GPU events: " + report.why_no_gpu_events + ".");
   }
@@ -287,21 +299,11 @@ void Assembler::write_notes() {
 
 Trace Assembler::finish() {
   files_.pop_back();
-  std::set<int> ranks;
-  for (const File& file : files_) ranks.insert(file.source.rank.value_or(0));
-  if (ranks.size() < files_.size() || files_.size() == 1) {
-    // Files without ranks of their own are numbered in the order of their names.
-    int number = files_.size() == 1 ? *ranks.begin() : 0;
-    for (File& file : files_) file.source.rank = number++;
-  }
-  std::ranges::sort(files_, {}, [](const File& file) { return file.source.rank.value_or(0); });
+  settle_ranks();
   const auto reserve = [&](auto&... columns) { (columns.reserve(slice_count_), ...); };
   reserve(trace_.start_, trace_.end_, trace_.name_, trace_.category_, trace_.module_, trace_.kind_,
           trace_.phase_, trace_.parent_, trace_.launch_, trace_.args_);
-  for (File& file : files_) {
-    file.source.rank = file.source.rank.value_or(0);
-    place_file(file);
-  }
+  for (File& file : files_) place_file(file);
   if (trace_.size() == 0 && trace_.report_.skipped_events > 0 && !trace_.report_.truncated) {
     throw InputError("not a trace: none of its {} entries is an event with a time",
                      format_count(trace_.report_.skipped_events));

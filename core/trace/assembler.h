@@ -41,6 +41,10 @@ class Assembler {
   void index_longest();
   void write_notes();
 
+  // ranks.cpp
+  void split_joined_ranks();
+  void settle_ranks();
+
   // links.cpp
   void link_by_correlation();
   SliceId slice_at(const File& file, const FlowEnd& end) const;

@@ -15,28 +15,41 @@ constexpr Nanos gap_in_a_graph = 300;
 /// A smaller loss does not decide what bounds a step.
 constexpr double notable_share = 0.15;
 
-std::vector<StepFigures> steps_to_judge(const Trace& trace, const Summary& summary) {
+/// The whole steps that lie mostly in `range`.
+std::vector<StepFigures> steps_to_judge(const Trace& trace, const Summary& summary,
+                                        TimeRange range) {
   std::vector<StepFigures> steps;
-  // The step in which a profiler stops is often empty.
   std::ranges::copy_if(summary.steps, std::back_inserter(steps), [&](const StepFigures& step) {
-    return summary.host_only || step.breakdown.busy() > 0;
+    return is_whole_step(trace, step.step) && (summary.host_only || step.breakdown.busy() > 0) &&
+           2 * step.window.clipped_to(range).length() > step.window.length();
   });
-  if (!steps.empty()) return steps;
-  for (const int rank : trace.ranks()) {
-    if (summary.host_only) steps.push_back({.rank = rank, .window = trace.range()});
-    if (const auto span = span_figures(trace, rank)) steps.push_back(*span);
-  }
   return steps;
+}
+
+std::vector<StepFigures> spans_to_judge(const Trace& trace, std::optional<TimeRange> range) {
+  std::vector<StepFigures> spans;
+  for (const int rank : trace.ranks()) {
+    if (trace.gpu_work().empty()) {
+      spans.push_back(
+          {.rank = rank, .window = trace.range().clipped_to(range.value_or(trace.range()))});
+    } else if (const auto span = span_figures(trace, rank, range)) {
+      spans.push_back(*span);
+    }
+  }
+  return spans;
 }
 
 class Judge {
  public:
-  Judge(const Trace& trace, const Summary& summary) : summary_(summary) {
-    std::vector<StepFigures> steps = steps_to_judge(trace, summary);
+  Judge(const Trace& trace, const Summary& summary, std::optional<TimeRange> range)
+      : summary_(summary) {
+    std::vector<StepFigures> steps = steps_to_judge(trace, summary, range.value_or(trace.range()));
+    has_steps_ = !steps.empty();
+    unit_ = has_steps_ ? "each step" : range ? "the range" : "the trace";
+    if (!has_steps_) steps = spans_to_judge(trace, range);
     if (steps.empty()) return;
     std::ranges::sort(steps, {}, [](const StepFigures& step) { return step.window.length(); });
     step_ = steps[(steps.size() - 1) / 2];
-    unit_ = summary.steps.empty() ? "the trace" : "each step";
     diagnosis_.step_time = step_.window.length();
     diagnosis_.findings = find_losses(trace, steps);
     // The verdict rests on one step, since a first one is often far slower than the others.
@@ -76,7 +89,7 @@ class Judge {
 
   void judge_gpu() {
     const Breakdown& parts = step_.breakdown;
-    const bool replays = 2 * step_.launch_calls < step_.gpu_events && step_.graph_launches > 0;
+    const bool replays = step_.replays();
     if (!replays) lost_[Cause::launches] += std::exchange(lost_[Cause::between_kernels], 0);
     lost_.try_emplace(Cause::launches);
     const auto [cause, lost] =
@@ -90,8 +103,13 @@ class Judge {
     } else {
       describe(cause, lost);
     }
-    if (!replays) add_estimate();
+    if (!replays && has_steps_) add_estimate();
     diagnosis_.verdict += '.';
+    const auto slow = std::ranges::find(diagnosis_.findings, Cause::slow_rank, &Finding::cause);
+    if (slow != diagnosis_.findings.end() && share(slow->lost) >= notable_share) {
+      diagnosis_.verdict +=
+          fmt::format(" {} for {} of it.", slow->title, whole_percent(slow->lost));
+    }
   }
 
   void describe(Cause cause, Nanos lost) {
@@ -105,6 +123,11 @@ class Judge {
       case Cause::launches:
       case Cause::between_kernels:
         return say("launch", "the GPU idles", step_.breakdown.idle());
+      case Cause::between_replays:
+        return say("host", "around its replays, the GPU waits for the host for", lost);
+      case Cause::held_back:
+        return say("wait", "work that is launched waits for an event or for unrecorded work for",
+                   lost);
       case Cause::data_loader:
         return say("input", "the GPU waits for the data loader for", lost);
       case Cause::sync:
@@ -120,8 +143,8 @@ class Judge {
   }
 
   void add_estimate() {
-    const Nanos estimate =
-        step_.breakdown.busy() + step_.gpu_events * gap_in_a_graph + lost_[Cause::data_loader];
+    const Nanos estimate = step_.breakdown.busy() + step_.gpu_events * gap_in_a_graph +
+                           lost_[Cause::data_loader] + lost_[Cause::held_back];
     if (share(estimate) > 0.9) return;
     diagnosis_.replay_estimate = estimate;
     const bool syncs = share(lost_[Cause::sync] + lost_[Cause::pageable_copy]) > 0.01;
@@ -132,6 +155,7 @@ class Judge {
 
   const Summary& summary_;
   StepFigures step_;
+  bool has_steps_ = false;
   std::string_view unit_;
   std::map<Cause, Nanos> lost_;
   Diagnosis diagnosis_;
@@ -141,7 +165,7 @@ class Judge {
 
 Answers answers_about(const Trace& trace, std::optional<TimeRange> range) {
   Answers answers{summarize(trace, {.range = range})};
-  answers.diagnosis = Judge(trace, answers.summary).run();
+  answers.diagnosis = Judge(trace, answers.summary, range).run();
   answers.graphs = graph_figures(trace);
   return answers;
 }

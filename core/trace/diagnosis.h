@@ -7,12 +7,12 @@ namespace reprise::trace {
 
 /// Why a trace's steps take as long as they do. Without marked steps, all its GPU work is one.
 struct Diagnosis {
-  /// "GPU", "launch", "input", "sync", "copy", "allocation", "communication" or "mixed";
-  /// without a GPU, "input" or "host".
+  /// "GPU", "launch", "host", "wait", "input", "sync", "copy", "allocation", "communication" or
+  /// "mixed".
   std::string_view bound;
   std::string verdict;
   Nanos step_time = 0;  ///< Of the median step.
-  /// That step's GPU work back to back, plus the wait for data. Only if replay would help.
+  /// That step's GPU work back to back, plus the waits that a graph leaves. Only if it would help.
   std::optional<Nanos> replay_estimate;
   std::vector<Finding> findings;
 };
@@ -23,7 +23,7 @@ struct Answers {
   std::vector<GraphFigures> graphs;
 };
 
-/// A range limits the summary, and the diagnosis to the steps that it touches.
+/// A range limits the summary. The diagnosis is then of the steps in it, or else of the range.
 Answers answers_about(const Trace& trace, std::optional<TimeRange> range = {});
 
 }  // namespace reprise::trace

@@ -8,38 +8,31 @@
 namespace reprise::trace {
 namespace {
 
-/// From a rank's first step to its last or, without steps, its GPU work or else all of the trace.
-TimeRange stretch_of(const Trace& trace, int rank) {
-  std::optional<TimeRange> all;
+/// A rank's steps, as far as they lie in `range`, with the share of each that does.
+std::vector<std::pair<TimeRange, double>> steps_in(const Trace& trace, int rank, TimeRange range) {
+  std::vector<std::pair<TimeRange, double>> parts;
   for (size_t index = 0; index < trace.steps().size(); ++index) {
-    const Step& step = trace.steps()[index];
-    if (step.rank != rank || (step.gpu.empty() && !trace.gpu_work().empty())) continue;
+    if (trace.steps()[index].rank != rank || !is_whole_step(trace, index)) continue;
     const TimeRange window = step_window(trace, index);
-    all = all.value_or(window).joined_with(window);
+    const TimeRange part = window.clipped_to(range);
+    if (!part.empty()) parts.emplace_back(part, Summary::share(part.length(), window.length()));
   }
-  if (all) return *all;
-  const std::optional<StepFigures> span = span_figures(trace, rank);
-  return span ? span->window : trace.range();
+  return parts;
 }
 
-int64_t steps_covered(const Trace& trace, int rank, TimeRange range) {
-  double covered = 0;
-  for (size_t index = 0; index < trace.steps().size(); ++index) {
-    if (trace.steps()[index].rank != rank) continue;
-    const TimeRange window = step_window(trace, index);
-    covered += Summary::share(window.clipped_to(range).length(), window.length());
-  }
-  return std::max<int64_t>(std::llround(covered), 1);
+Nanos mean_of(Nanos total, double steps) {
+  return std::llround(static_cast<double>(total) / steps);
 }
 
 class ChangeTable {
  public:
   template <typename Row>
-  void add(const std::vector<Row>& rows, std::string Row::*name, int64_t steps, bool is_after) {
+  void add(const std::vector<Row>& rows, std::string Row::*name, double steps, bool is_after) {
     for (const Row& row : rows) {
       Change& change = changes_[row.*name];
-      (is_after ? change.after : change.before) = row.total / steps;
-      (is_after ? change.count_after : change.count_before) = Summary::share(row.count, steps);
+      (is_after ? change.after : change.before) = mean_of(row.total, steps);
+      (is_after ? change.count_after : change.count_before) =
+          static_cast<double>(row.count) / steps;
     }
   }
 
@@ -61,26 +54,37 @@ class ChangeTable {
 }  // namespace
 
 MeanStep::MeanStep(const Trace& trace, std::optional<TimeRange> range) {
+  const TimeRange inside = trace.range().clipped_to(range.value_or(trace.range()));
   std::optional<TimeRange> all;
-  int64_t covered = 0;
+  double covered = 0;
   for (const int rank : trace.ranks()) {
-    const TimeRange own = range ? range->clipped_to(trace.range()) : stretch_of(trace, rank);
-    all = all.value_or(own).joined_with(own);
-    covered += steps_covered(trace, rank, own);
-    length += own.length();
-    if (!trace.gpu_work().empty()) breakdown += break_down(trace, own, rank);
+    auto parts = steps_in(trace, rank, inside);
+    if (parts.empty()) {
+      const std::optional<StepFigures> span = span_figures(trace, rank, range);
+      parts = {{span ? span->window : inside, 1}};
+    }
+    double own = 0;
+    for (const auto& [part, share] : parts) {
+      all = all.value_or(part).joined_with(part);
+      own += share;
+      length += part.length();
+      breakdown += break_down(trace, part, rank);
+    }
+    covered += std::max(own, 1.0);
   }
-  steps = std::max<int64_t>(covered, 1);
+  steps = std::max(covered, 1.0);
   summary = summarize(trace, {.range = all});
 }
 
 Diff diff(const MeanStep& before, const MeanStep& after) {
   Diff result{before.steps, after.steps};
-  result.step.push_back({"step", before.length / before.steps, after.length / after.steps});
+  result.step.push_back(
+      {"step", mean_of(before.length, before.steps), mean_of(after.length, after.steps)});
   for (const BreakdownPart& part : breakdown_parts) {
     if (before.summary.host_only && after.summary.host_only) break;
-    result.step.push_back({std::string(part.name), before.breakdown.*part.time / before.steps,
-                           after.breakdown.*part.time / after.steps});
+    result.step.push_back({std::string(part.name),
+                           mean_of(before.breakdown.*part.time, before.steps),
+                           mean_of(after.breakdown.*part.time, after.steps)});
   }
   ChangeTable modules;
   ChangeTable kernels;

@@ -25,14 +25,14 @@ struct MeanStep {
   Summary summary;
   /// What the sums are divided by: the steps covered on all ranks. A range shorter than a step, or
   /// a trace without steps, counts as one for each rank.
-  int64_t steps = 1;
+  double steps = 1;
   Nanos length = 0;  ///< Summed over the ranks.
   Breakdown breakdown;
 };
 
 struct Diff {
-  int64_t steps_before = 0;
-  int64_t steps_after = 0;
+  double steps_before = 0;
+  double steps_after = 0;
   std::vector<Change> step;  ///< Its time, and then the parts of its Breakdown.
   /// Both with the largest change first. Modules count their children, and kernels are operators
   /// where there is no GPU.

@@ -29,6 +29,7 @@ class LossCounter {
   }
 
   void add_step(const StepFigures& step) {
+    replays_ = step.replays();
     const std::vector<SliceId> work = gpu_work_in(trace_, step.window, step.rank);
     const std::vector<SliceId> culprits = culprits_in(step);
     if (trace_.gpu_work().empty()) {
@@ -70,7 +71,7 @@ class LossCounter {
     std::vector<Finding> findings;
     for (const auto& [key, tally] : tallies_) {
       if (tally.total == 0 || tally.total < whole / 1000) continue;
-      const bool has_place = key.cause > Cause::between_kernels && key.cause != Cause::slow_rank;
+      const bool has_place = key.cause > Cause::held_back && key.cause != Cause::slow_rank;
       findings.push_back({key.cause, title_of(key), tally.total / std::ssize(steps), tally.count,
                           tally.example, has_place ? source_line(trace_, tally.example) : ""});
     }
@@ -146,7 +147,9 @@ class LossCounter {
 
   void add_gap(const Gap& gap, const std::vector<SliceId>& culprits) {
     if (gap.launched < gap.range.end) {
-      add({Cause::between_kernels}, gap.next, gap.range.end - gap.launched);
+      // A launch takes a few microseconds to reach the GPU; more is a wait for something else.
+      const Nanos delay = gap.range.end - gap.launched;
+      add({delay > 100'000 ? Cause::held_back : Cause::between_kernels}, gap.next, delay);
     }
     const TimeRange wait{gap.range.begin, gap.launched};
     Nanos rest = wait.length();
@@ -162,7 +165,8 @@ class LossCounter {
         gap.next == no_slice && gap.range.begin > trace_.start(trace_.gpu_work().back());
     if (rest == 0 || is_final) return;
     if (gap.sync == no_slice) {
-      return add({}, gap.next == no_slice ? no_slice : trace_.launch_of(gap.next), rest);
+      return add({replays_ ? Cause::between_replays : Cause::launches},
+                 gap.next == no_slice ? no_slice : trace_.launch_of(gap.next), rest);
     }
     // A blocking upload is a copy and then a sync, side by side in one operator.
     const SliceId before = gap.sync - 1;
@@ -208,8 +212,12 @@ class LossCounter {
     switch (key.cause) {
       case Cause::launches:
         return "The GPU waits for the host to launch work";
+      case Cause::between_replays:
+        return "The GPU waits for the host around the replays";
       case Cause::between_kernels:
-        return "Gaps before work that was already launched";
+        return "Short gaps between kernels";
+      case Cause::held_back:
+        return "Work that is launched waits for something else";
       case Cause::data_loader:
         return "Waiting for the data loader";
       case Cause::sync:
@@ -229,6 +237,7 @@ class LossCounter {
   const Trace& trace_;
   std::vector<std::optional<Cause>> causes_;
   std::map<Key, Tally> tallies_;
+  bool replays_ = false;
 };
 
 struct CauseWords {
@@ -240,9 +249,12 @@ constexpr auto cause_words = std::to_array<CauseWords>({
     {"launches",
      "Replay the step as a CUDA graph, with torch.cuda.graph or "
      "torch.compile(mode=\"reduce-overhead\"), or use a larger batch."},
-    {"between_kernels",
-     "Fuse small kernels with torch.compile and fused optimizers. Long gaps mean that a stream "
-     "waits for an event or for work that is not in the trace."},
+    {"between_replays",
+     "Move what runs around the graph into it, and do logging and bookkeeping less often."},
+    {"between_kernels", "Fuse small kernels, with torch.compile and fused optimizers."},
+    {"held_back",
+     "Look for a stream that waits for an event, for work that the trace lacks, or for another "
+     "process on the same GPU."},
     {"data_loader",
      "Raise the DataLoader's num_workers, set persistent_workers=True, or decode and augment "
      "ahead of time or on the GPU."},

@@ -10,7 +10,9 @@ namespace reprise::trace {
 
 enum class Cause : uint8_t {
   launches,
+  between_replays,
   between_kernels,
+  held_back,
   data_loader,
   sync,
   pageable_copy,

@@ -43,10 +43,15 @@ void find_chain(const Trace& trace, GraphFigures& graph) {
     const size_t node = *--after;
     graph.nodes[node].on_chain = true;
     graph.chain.push_back(node);
-    graph.chain_time += range_of(node).length();
-    after = std::ranges::upper_bound(by_end.begin(), after, range_of(node).begin, {}, end_of);
+    // With dependent launch a kernel starts a little before the one that it waits for has ended.
+    const Nanos overlap = std::min<Nanos>(range_of(node).length() / 4, 5000);
+    after =
+        std::ranges::upper_bound(by_end.begin(), after, range_of(node).begin + overlap, {}, end_of);
   }
   std::ranges::reverse(graph.chain);
+  Coverage covered;
+  for (const size_t node : graph.chain) covered.add(range_of(node));
+  graph.chain_time = covered.length();
 }
 
 GraphFigures figures_of(const Trace& trace, const std::vector<SliceId>& launches) {

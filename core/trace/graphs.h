@@ -40,7 +40,7 @@ struct GraphFigures {
   /// The nodes that bound the median replay, as indices in order. A trace has no edges, so each is
   /// taken to wait for the node that ended last before it began.
   std::vector<size_t> chain;
-  Nanos chain_time = 0;  ///< The sum of their durations in that replay.
+  Nanos chain_time = 0;  ///< The time that they cover in that replay.
 };
 
 /// The `example` of the node of which `work` is one replay, or `no_slice`.

@@ -75,6 +75,12 @@ void Assembler::index_gpu_work() {
   std::ranges::copy_if(work, std::back_inserter(trace_.by_launch_),
                        [&](SliceId slice) { return trace_.launch_[slice] != no_slice; });
   sort_if_needed(trace_.by_launch_, [&](SliceId slice) { return trace_.launch_[slice]; });
+  const auto launch = [&](SliceId slice) { return trace_.launch_[slice]; };
+  for (Lane& lane : trace_.lanes_) {
+    const auto first =
+        std::ranges::lower_bound(trace_.by_launch_, lane.slices().front(), {}, launch);
+    lane.launches = first != trace_.by_launch_.end() && launch(*first) <= lane.slices().back();
+  }
 }
 
 void Assembler::find_steps() {
@@ -86,7 +92,10 @@ void Assembler::find_steps() {
     if (lane.gpu) continue;
     for (const SliceId slice : lane.slices()) {
       if (!names_step[trace_.name_id(slice)]) continue;
-      Step step{.rank = lane.rank, .slice = slice, .host = trace_.range(slice)};
+      Step step{.rank = lane.rank,
+                .slice = slice,
+                .host = trace_.range(slice),
+                .backlog_end = trace_.start(slice)};
       const std::string& name = trace_.name(slice);
       std::from_chars(name.data() + prefix.size(), name.data() + name.size(), step.number);
       trace_.steps_.push_back(step);
@@ -99,6 +108,16 @@ void Assembler::find_steps() {
     if (!index) continue;
     TimeRange& gpu = trace_.steps_[*index].gpu;
     gpu = gpu == TimeRange{} ? trace_.range(work) : gpu.joined_with(trace_.range(work));
+  }
+  for (const Lane& lane : trace_.lanes_) {
+    const SliceIds work = lane.rows.front().slices();
+    if (!is_gpu_work(trace_.kind(work.front()))) continue;
+    const auto first = std::ranges::find_if(work, [&](SliceId slice) {
+      return trace_.launch_of(slice) != no_slice && trace_.step_of(slice);
+    });
+    if (first == work.begin() || first == work.end()) continue;
+    Step& step = trace_.steps_[*trace_.step_of(*first)];
+    step.backlog_end = std::max(step.backlog_end, trace_.end(*first - 1));
   }
 }
 

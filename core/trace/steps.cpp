@@ -1,7 +1,5 @@
 #include "trace/steps.h"
 
-#include <numeric>
-
 namespace reprise::trace {
 namespace {
 
@@ -13,6 +11,21 @@ bool waits_for_gpu(const Trace& trace, SliceId call) {
          (name_has(trace, call, "WithStream") ||
           std::ranges::any_of(trace.launched_by(call),
                               [&](SliceId copy) { return name_has(trace, copy, "-> Pageable"); }));
+}
+
+/// When the GPU last worked, if that was shortly before `window`; or else the window's start.
+Nanos idle_before(const Trace& trace, TimeRange window, int rank) {
+  std::optional<Nanos> last;
+  for (const Lane& lane : trace.lanes()) {
+    if (lane.rank != rank || !is_gpu_work(trace.kind(lane.rows.front().first))) continue;
+    for (const Row row : lane.rows) {
+      const SliceIds earlier =
+          trace.overlapping(row, {window.begin - window.length(), window.begin});
+      if (earlier.empty()) continue;
+      last = std::max(last.value_or(trace.end(earlier.back())), trace.end(earlier.back()));
+    }
+  }
+  return std::min(last.value_or(window.begin), window.begin);
 }
 
 }  // namespace
@@ -28,9 +41,13 @@ std::vector<SliceId> gpu_work_in(const Trace& trace, TimeRange range, int rank) 
 
 std::vector<Gap> idle_gaps(const Trace& trace, TimeRange window, int rank,
                            std::span<const SliceId> work) {
+  // A sync at the end of one step lets the GPU idle at the start of the next.
+  const Nanos idle_since = idle_before(trace, window, rank);
   std::vector<SliceId> syncs;
-  for_each_slice(trace, window, rank, false, [&](SliceId call) {
-    if (waits_for_gpu(trace, call)) syncs.push_back(call);
+  for_each_slice(trace, {idle_since, window.end}, rank, false, [&](SliceId call) {
+    if (waits_for_gpu(trace, call) && trace.lanes()[trace.lane_of(call)].launches) {
+      syncs.push_back(call);
+    }
   });
   const auto end_of = [&](SliceId call) { return trace.end(call); };
   std::ranges::sort(syncs, {}, end_of);
@@ -39,7 +56,8 @@ std::vector<Gap> idle_gaps(const Trace& trace, TimeRange window, int rank,
   const auto add = [&](TimeRange range, Nanos launched, SliceId next) {
     if (range.empty()) return;
     launched = std::clamp(launched, range.begin, range.end);
-    const auto sync = std::ranges::lower_bound(syncs, range.begin, {}, end_of);
+    const auto sync = std::ranges::lower_bound(
+        syncs, range.begin == window.begin ? idle_since : range.begin, {}, end_of);
     const bool after_sync = sync != syncs.end() && end_of(*sync) <= launched;
     gaps.push_back({range, launched, next, after_sync ? *sync : no_slice});
   };
@@ -55,6 +73,7 @@ std::vector<Gap> idle_gaps(const Trace& trace, TimeRange window, int rank,
 }
 
 Breakdown break_down(const Trace& trace, TimeRange window, int rank) {
+  if (trace.gpu_work().empty()) return {};
   const std::vector<SliceId> work = gpu_work_in(trace, window, rank);
   Breakdown parts;
   for (const Gap& gap : idle_gaps(trace, window, rank, work)) {
@@ -78,7 +97,7 @@ TimeRange step_window(const Trace& trace, size_t step) {
   const Step& own = trace.steps()[step];
   const Step* previous = step > 0 ? &trace.steps()[step - 1] : nullptr;
   const bool follows = previous && previous->rank == own.rank;
-  const Nanos begin = follows ? std::max(previous->range().end, own.host.begin) : own.host.begin;
+  const Nanos begin = follows ? std::max(previous->range().end, own.backlog_end) : own.backlog_end;
   return {begin, std::max(begin, own.range().end)};
 }
 
@@ -108,12 +127,27 @@ StepFigures step_figures(const Trace& trace, size_t step) {
   return figures;
 }
 
-std::optional<StepFigures> span_figures(const Trace& trace, int rank) {
-  const std::vector<SliceId> work =
-      gpu_work_in(trace, {trace.range().begin, trace.range().end + 1}, rank);
-  if (work.empty()) return std::nullopt;
-  TimeRange span = trace.range(work.front());
-  for (const SliceId slice : work) span = span.joined_with(trace.range(slice));
+bool is_whole_step(const Trace& trace, size_t step) {
+  const std::vector<Step>& steps = trace.steps();
+  const bool has_gpu = !trace.gpu_work().empty();
+  const auto extent = [&](size_t index) {
+    return (has_gpu ? steps[index].gpu : steps[index].host).length();
+  };
+  const int rank = steps[step].rank;
+  const bool is_last = step + 1 == steps.size() || steps[step + 1].rank != rank;
+  if (!is_last || step == 0 || steps[step - 1].rank != rank) return true;
+  return extent(step) >= extent(step - 1) / 10;
+}
+
+std::optional<StepFigures> span_figures(const Trace& trace, int rank,
+                                        std::optional<TimeRange> range) {
+  const std::vector<SliceId> work = gpu_work_in(
+      trace, range.value_or(TimeRange{trace.range().begin, trace.range().end + 1}), rank);
+  if (work.empty() && (!range || trace.gpu_work().empty())) return std::nullopt;
+  TimeRange span = range ? range->clipped_to(trace.range()) : trace.range(work.front());
+  if (!range) {
+    for (const SliceId slice : work) span = span.joined_with(trace.range(slice));
+  }
   const Launches launches = count_launches(trace, work);
   return StepFigures{.rank = rank,
                      .window = span,
@@ -125,8 +159,10 @@ std::optional<StepFigures> span_figures(const Trace& trace, int rank) {
 
 std::optional<size_t> typical_step(const Trace& trace) {
   if (trace.steps().empty()) return std::nullopt;
-  std::vector<size_t> steps(trace.steps().size());
-  std::iota(steps.begin(), steps.end(), 0);
+  std::vector<size_t> steps;
+  for (size_t step = 0; step < trace.steps().size(); ++step) {
+    if (is_whole_step(trace, step)) steps.push_back(step);
+  }
   std::ranges::sort(steps, {}, [&](size_t step) { return step_window(trace, step).length(); });
   return steps[(steps.size() - 1) / 2];
 }

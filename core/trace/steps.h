@@ -11,8 +11,11 @@ namespace reprise::trace {
 TimeRange step_window(const Trace& trace, size_t step);
 StepFigures step_figures(const Trace& trace, size_t step);
 
-/// The same for all of a rank's GPU work as one step. Nothing if it has none.
-std::optional<StepFigures> span_figures(const Trace& trace, int rank);
+/// The same for a range, or else for all of a rank's GPU work, as one step. Nothing without a GPU.
+std::optional<StepFigures> span_figures(const Trace& trace, int rank,
+                                        std::optional<TimeRange> range = {});
+/// False for the stub that a profiler leaves when the loop ends before it does.
+bool is_whole_step(const Trace& trace, size_t step);
 
 Breakdown break_down(const Trace& trace, TimeRange window, int rank);
 

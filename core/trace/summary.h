@@ -85,6 +85,9 @@ struct StepFigures {
   int64_t gpu_events = 0;
   int64_t launch_calls = 0;    ///< Host calls that launch GPU work. A graph launch is one.
   int64_t graph_launches = 0;  ///< Those among them that replay a graph.
+
+  /// Whether graphs launch most of its work.
+  bool replays() const { return graph_launches > 0 && 2 * launch_calls < gpu_events; }
 };
 
 struct Summary {

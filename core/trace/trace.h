@@ -83,6 +83,7 @@ struct Lane {
   std::string pid;  ///< As in the file, which may use numbers or text. The device of a stream.
   std::string tid;
   bool gpu = false;
+  bool launches = false;  ///< A thread that launches GPU work.
   /// Never empty. A slice lies below those that contain it, in the first row that has room, so
   /// slices that partly overlap are in different rows.
   std::vector<Row> rows;
@@ -107,6 +108,8 @@ struct Step {
   TimeRange host;
   /// Spans the GPU work launched during `host`, which can run several steps later. Empty if none.
   TimeRange gpu;
+  /// Until then the GPU still ran what was launched before the recording. Else `host.begin`.
+  Nanos backlog_end = 0;
 
   TimeRange range() const { return gpu.empty() ? host : host.joined_with(gpu); }
 };

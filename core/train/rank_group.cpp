@@ -24,7 +24,8 @@ RankGroup::RankGroup(const run::Launch& launch, c10::intrusive_ptr<c10d::Store> 
       store_(std::move(store)),
       // A run may be paused, or rank 0 may validate, for any time.
       hosts_(connect_hosts("hosts", 24h * 20)),
-      pulse_(connect_hosts("pulse", 20s)),
+      // On one machine a dead rank's sockets close, and a silent one is only suspended.
+      pulse_(connect_hosts("pulse", launch.meeting_file.empty() ? 20s : 24h * 20)),
       heartbeat_(std::bind_front(&RankGroup::beat, this)) {}
 
 RankGroup::~RankGroup() {

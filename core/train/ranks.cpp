@@ -1,6 +1,7 @@
 #include "train/ranks.h"
 
 #include <ATen/Parallel.h>
+#include <fcntl.h>
 #include <torch/csrc/distributed/c10d/FileStore.hpp>
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
@@ -26,10 +27,14 @@ class OneRank final : public Ranks {
   void give_up(const std::string& /*reason*/) override {}
 };
 
+/// Rank 0 holds a lock on this file beside the one where they meet.
+constexpr const char* sign_of_life_suffix = ".first";
+
 /// Ranks 1 and up on this machine. They meet in a private file, so no port is open to others.
 class Followers {
  public:
   explicit Followers(int size) : threads_before_(at::get_num_threads()) {
+    sign_of_life_.try_lock();
     const int threads = std::max(threads_before_ / size, 1);
     at::set_num_threads(threads);
     for (int rank = 1; rank < size; ++rank) {
@@ -61,6 +66,7 @@ class Followers {
   static bool has_ended(Subprocess& process) { return process.status().has_value(); }
 
   TemporaryFolder folder_;
+  FileHandle sign_of_life_{meeting_file() + sign_of_life_suffix, O_RDWR | O_CREAT};
   std::list<Subprocess> processes_;
   int threads_before_;
 };
@@ -83,9 +89,16 @@ std::unique_ptr<Ranks> one_rank() { return std::make_unique<OneRank>(); }
 std::unique_ptr<Ranks> meet_ranks(const run::Launch& launch, const run::OnProgress& progress) {
   c10::intrusive_ptr<c10d::Store> store = open_store(launch);
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(10);
-  for (int64_t met = store->add("met", 1); met < launch.size; met = store->add("met", 0)) {
+  // Rank 0 counts itself last, so that nobody goes on to wait for one that has died meanwhile.
+  int64_t met = store->add("met", launch.rank > 0 ? 1 : 0);
+  for (; met < launch.size;
+       met = store->add("met", launch.rank == 0 && met == launch.size - 1 ? 1 : 0)) {
     if (std::chrono::steady_clock::now() > deadline) {
       throw Error("only {} of {} ranks came within ten minutes", met, launch.size);
+    }
+    if (launch.rank > 0 && !launch.meeting_file.empty() &&
+        !FileHandle(launch.meeting_file + sign_of_life_suffix, O_RDONLY).is_locked()) {
+      throw Error("rank 0 ended before the ranks had met");
     }
     if (progress) progress("Waiting for the ranks", static_cast<double>(met) / launch.size);
     std::this_thread::sleep_for(std::chrono::milliseconds(20));

@@ -88,6 +88,20 @@ TEST_F(Remote, TheCommandLineTrainsResumesAndReadsATrace) {
   EXPECT_EQ(there({"trace", "summary", address + "/none.json"}).status, 2);
 }
 
+TEST_F(Remote, ARefusalOutlivesACutDuringTheStart) {
+  run::Settings settings = run::read_config(config);
+  // Starting a second rank keeps it busy for long enough.
+  settings.insert({{"out", out}, {"freeze", "nosuch"}, {"gpus", "2"}});
+  const auto link = remote::start_run(host, run::Task::train, settings);
+  run::History history;
+  read_until(*link, history, [&] { return link->preparation().starts_with("Waiting for the"); });
+  server->cut();
+  server->mend();
+  read_until(*link, history, [&] { return history.end; });
+  EXPECT_THAT(history.end->reason, ::testing::HasSubstr("no module 'nosuch'"));
+  EXPECT_FALSE(std::filesystem::exists(out + ".starting"));
+}
+
 TEST_F(Remote, SendsAModelFileAlong) {
   const std::string model = folder.write("my model.pt2", std::string(5'000'000, 'x'));
   run::History history;

@@ -82,6 +82,49 @@ TEST(Findings, GiveEachIdleMicrosecondToOneCause) {
   EXPECT_NEAR(*diagnosis.replay_estimate, 850'000, 2000) << "replay does not speed the loader up";
 }
 
+TEST(Findings, FollowASyncAcrossTheStepsMark) {
+  Scene scene;
+  for (const int step : {0, 1, 2}) {
+    const Nanos at = Nanos{1000} * step;
+    scene.step(step, at, at + 1000);
+    scene.kernel("gemm", at + 400, at + 990);
+    scene.call("cudaStreamSynchronize", at + 500, at + 995);
+  }
+  scene.step(3, 3000, 3020);
+  scene.kernel("stub", 3010, 3011);
+  const trace::Answers answers = answers_about(scene.finish());
+  EXPECT_EQ(answers.summary.steps[1].breakdown.idle_sync, 410'000);
+  EXPECT_EQ(answers.diagnosis.findings.at(0).cause, Cause::sync);
+  EXPECT_EQ(answers.diagnosis.step_time, 1'000'000);
+}
+
+TEST(Findings, KeepLongWaitsOfLaunchedWorkInTheEstimate) {
+  Scene scene;
+  scene.step(0, 0, 1000);
+  scene.call("cudaLaunchKernel", 499, 500);
+  scene.work("late", 900, 1000);
+  const trace::Trace trace = scene.finish();
+  EXPECT_THAT(losses_in(trace),
+              ElementsAre(std::pair(Cause::launches, 500), std::pair(Cause::held_back, 400)));
+  EXPECT_EQ(answers_about(trace).diagnosis.replay_estimate, 500'300);
+  EXPECT_THAT(answers_about(trace, {{900'000, 1'000'000}}).diagnosis.verdict,
+              HasSubstr("busy for 100 % of the range"));
+}
+
+TEST(Findings, TakeCyclesOfOneProfilerForOneRank) {
+  const TempFolder folder;
+  for (const int cycle : {0, 1}) {
+    Scene scene;
+    const Nanos at = Nanos{50'000} * cycle;
+    scene.step(cycle, at, at + 1000);
+    scene.kernel("gemm", at + 1, at + 1000);
+    write_trace(scene.finish(), folder / (std::to_string(cycle) + ".json"));
+  }
+  const trace::Trace trace = trace::read_trace(folder.path());
+  EXPECT_THAT(trace.ranks(), ElementsAre(0));
+  EXPECT_EQ(trace::MeanStep(trace).length, 2'000'000);
+}
+
 TEST(Findings, NameTheRankThatOthersWaitFor) {
   const TempFolder folder;
   for (const int rank : {0, 1, 2}) {
@@ -171,6 +214,8 @@ TEST(Diff, ComparesTwoRangesOfOneTrace) {
                                    trace::MeanStep(trace, {{1'000'000, 3'000'000}}));
   EXPECT_EQ(changes.kernels[0].before, 100'000);
   EXPECT_EQ(changes.kernels[0].after, 400'000);
+  const trace::MeanStep one_and_a_half(trace, {{0, 1'500'000}});
+  EXPECT_EQ(diff(one_and_a_half, one_and_a_half).step[0].after, 1'000'000);
 }
 
 TEST(Labels, ReachWorkThatWasLaunchedBeforeTheRecording) {
@@ -179,6 +224,7 @@ TEST(Labels, ReachWorkThatWasLaunchedBeforeTheRecording) {
   const trace::Summary summary = summarize(trace);
   EXPECT_GE(summary.module_share(), 0.95);
   EXPECT_GT(trace.report().labelled_by_repeat, 400);
+  EXPECT_NEAR(summary.steps.at(0).window.length(), 35'000'000, 500'000) << "without that work";
   // The recording begins inside the previous pass, so only the late layers ran twice.
   const auto kernels_of = [&](const char* layer) {
     const std::string path = std::string("Qwen2Model_0.Qwen2DecoderLayer_") + layer;
@@ -205,7 +251,7 @@ TEST(Labels, TheSnippetRecordsModulesBackwardAndSourceLines) {
   EXPECT_THAT(source_line(trace, trace.search("aten::addmm").at(0)), HasSubstr("train_step"));
 }
 
-TEST(Export, RanksComeBackFromAFolder) {
+TEST(Export, RanksComeBackFromAFolderAndFromOneFile) {
   REQUIRE_TEST_DATA();
   const TempFolder folder;
   const TempFolder job;
@@ -218,6 +264,8 @@ TEST(Export, RanksComeBackFromAFolder) {
   EXPECT_EQ(copy.ranks(), original.ranks());
   EXPECT_EQ(copy.range(), original.range());
   EXPECT_EQ(losses_in(copy), losses_in(original));
+  write_trace(original, folder / "joined.json");
+  EXPECT_EQ(losses_in(trace::read_trace(folder / "joined.json")), losses_in(original));
   EXPECT_THAT([&] { write_ranks(original, folder / "ranks"); }, throws<InputError>("is not empty"));
 }
 

@@ -43,7 +43,7 @@ TEST(TraceReader, MeetsTheExpectedFiguresOfRealTraces) {
         << name;
     EXPECT_EQ(trace.report().skipped_events, 0) << name;
     for (const trace::StepFigures& step : summary.steps)
-      EXPECT_EQ(step.breakdown.total(), step.window.length()) << name;
+      EXPECT_EQ(step.breakdown.total(), summary.host_only ? 0 : step.window.length()) << name;
   }
   EXPECT_GE(count, 11);
 }

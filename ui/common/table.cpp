@@ -30,6 +30,11 @@ bool filter_row(QTreeWidgetItem& row, const QString& text) {
 
 }  // namespace
 
+void sort_largest_first(QTreeWidget& table, int column) {
+  table.setSortingEnabled(true);
+  table.sortByColumn(column, Qt::DescendingOrder);
+}
+
 void filter_rows(QTreeWidget& table, const QString& text) {
   for (int index = 0; index < table.topLevelItemCount(); ++index) {
     filter_row(*table.topLevelItem(index), text);

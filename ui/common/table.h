@@ -20,6 +20,9 @@ void fill_table(QTreeWidget& table, const std::vector<std::vector<std::string>>&
 /// More rows than anyone reads. Tables leave out the smallest beyond it.
 inline constexpr size_t most_table_rows = 5000;
 
+/// Lets the user sort, beginning with the largest in `column`.
+void sort_largest_first(QTreeWidget& table, int column);
+
 /// Hides the rows that do not hold `text` in any letter case, nor have such a row below them.
 void filter_rows(QTreeWidget& table, const QString& text);
 

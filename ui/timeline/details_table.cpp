@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <QBoxLayout>
+#include <QHeaderView>
 
 #include "base/text.h"
 #include "common/table.h"
@@ -13,6 +14,9 @@ namespace reprise::ui {
 DetailsTable::DetailsTable(TraceView& view) : view_(view) {
   QTreeWidget* table = make_table("details", {"", ""}, 1);
   table->setTextElideMode(Qt::ElideMiddle);
+  // One long key must not squeeze all values.
+  table->header()->setSectionResizeMode(0, QHeaderView::Interactive);
+  table->setColumnWidth(0, fontMetrics().horizontalAdvance("Marked range    "));
   (new QVBoxLayout(this))->addWidget(table);
   layout()->setContentsMargins(0, 0, 0, 0);
   for (const auto signal : {&TraceView::summary_changed, &TraceView::selection_changed}) {
@@ -32,7 +36,8 @@ std::vector<std::vector<std::string>> DetailsTable::summary_rows() const {
       {"Length", format_nanoseconds(range.length())}};
   if (summary.gpu_events > 0) {
     rows.push_back(
-        {"GPU busy", format_share(trace::Summary::share(summary.gpu_busy, range.length()))});
+        {"GPU busy", format_share(trace::Summary::share(
+                         summary.gpu_busy, view_.marked() ? range.length() : summary.gpu_span))});
     rows.push_back({"GPU events", format_count(summary.gpu_events)});
     rows.push_back({"Launches", fmt::format("{}, {} of graphs", format_count(summary.launch_calls),
                                             format_count(summary.graph_launches))});

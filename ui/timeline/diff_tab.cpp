@@ -53,8 +53,7 @@ DiffTab::DiffTab(TraceView& view)
   auto* tables = new QHBoxLayout;
   for (QTreeWidget* table : {modules_, kernels_}) {
     table->setTextElideMode(Qt::ElideMiddle);
-    table->setSortingEnabled(true);
-    table->sortByColumn(3, Qt::DescendingOrder);
+    sort_largest_first(*table, 3);
     tables->addWidget(table);
   }
   auto* column = new QVBoxLayout(this);

@@ -21,8 +21,7 @@ GraphsTab::GraphsTab(TraceView& view)
   chain_only_->setObjectName("chainOnly");
   chain_only_->setToolTip("The nodes that follow one another from a replay's start to its end");
   table_->header()->setSectionResizeMode(2, QHeaderView::Stretch);
-  table_->setSortingEnabled(true);
-  table_->sortByColumn(3, Qt::DescendingOrder);
+  sort_largest_first(*table_, 3);
   auto* choices = new QHBoxLayout;
   choices->addWidget(graphs_, 1);
   choices->addWidget(chain_only_);

@@ -8,12 +8,19 @@
 #include "common/table.h"
 
 namespace reprise::ui {
+namespace {
+
+void set_total(NumberRow& row, trace::Nanos total, double share) {
+  row.set_number(3, share, format_nanoseconds(total) + ", " + format_share(share));
+}
+
+}  // namespace
 
 WorkTab::WorkTab(TraceView& view)
     : view_(view),
       filter_(new QLineEdit),
-      modules_(make_table("modules", {"Module", "Forward", "Backward", "Share"}, 0)),
-      kernels_(make_table("kernels", {"Kernel", "Count", "Mean", "Share"}, 0)) {
+      modules_(make_table("modules", {"Module", "Forward", "Backward", "Total"}, 0)),
+      kernels_(make_table("kernels", {"Kernel", "Count", "Mean", "Total"}, 0)) {
   filter_->setObjectName("filter");
   filter_->setPlaceholderText("Filter both tables");
   filter_->setClearButtonEnabled(true);
@@ -21,8 +28,7 @@ WorkTab::WorkTab(TraceView& view)
   modules_->setIndentation(12);
   auto* tables = new QSplitter;
   for (QTreeWidget* table : {modules_, kernels_}) {
-    table->setSortingEnabled(true);
-    table->sortByColumn(3, Qt::DescendingOrder);
+    sort_largest_first(*table, 3);
     tables->addWidget(table);
   }
   auto* column = new QVBoxLayout(this);
@@ -59,7 +65,7 @@ void WorkTab::fill_modules() {
     item->set_text(0, module.name(), row.path);
     item->set_time(1, row.forward);
     item->set_time(2, row.backward);
-    item->set_number(3, row.share, format_share(row.share));
+    set_total(*item, row.total, row.share);
     items[row.module] = item;
     if (items.contains(module.parent)) {
       items[module.parent]->addChild(item);
@@ -81,7 +87,7 @@ void WorkTab::fill_kernels() {
     item->set_text(0, trace::short_name(row.name), row.name);
     item->set_number(1, static_cast<double>(row.count), format_count(row.count));
     item->set_time(2, row.mean());
-    item->set_number(3, row.share, format_share(row.share));
+    set_total(*item, row.total, row.share);
     items << item;
   }
   kernels_->addTopLevelItems(items);

@@ -105,6 +105,7 @@ RunPlot::RunPlot()
             });
   }
   loss_->axis(QCPAxis::atBottom)->setTickLabels(false);
+  time_->axis(QCPAxis::atLeft)->ticker()->setTickCount(3);
   loss_->axis(QCPAxis::atLeft)->setLabel("loss");
   time_->axis(QCPAxis::atLeft)->setLabel("ms per step");
   time_->axis(QCPAxis::atBottom)->setLabel("step");
