@@ -43,6 +43,8 @@ if(REPRISE_ENGINE)
   if(REPRISE_CUDA)
     target_sources(engine_test PRIVATE gpu/gpu_test.cpp)
   endif()
+  reprise_test(rfdetr_test SOURCES models/rfdetr_test.cpp ops/detection_operations_test.cpp
+    LIBRARIES reprise_engine_support nlohmann_json::nlohmann_json)
   reprise_test(cli_test SOURCES cli/cli_test.cpp cli/detection_test.cpp
     LIBRARIES nlohmann_json::nlohmann_json)
 endif()

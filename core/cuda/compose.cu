@@ -3,12 +3,12 @@
 namespace reprise::cuda {
 
 template <typename P>
-__global__ void compose(const uint8_t* images, int64_t side, const ops::Composition* plans,
-                        void* output) {
+__global__ void compose(const uint8_t* images, int64_t stored_side, const ops::Composition* plans,
+                        int64_t side, void* output) {
   const int64_t at = thread_index();
   if (at >= side * side) return;
   float rgb[3];
-  ops::compose_pixel(images, side, plans[blockIdx.y], at % side, at / side, rgb);
+  ops::compose_pixel(images, stored_side, plans[blockIdx.y], at % side, at / side, rgb);
   for (int channel = 0; channel < 3; ++channel) {
     P pack;
     pack.set(0, rgb[channel]);
@@ -16,12 +16,13 @@ __global__ void compose(const uint8_t* images, int64_t side, const ops::Composit
   }
 }
 
-void launch_compose(Type type, const uint8_t* images, int64_t side, const ops::Composition* plans,
-                    int64_t count, void* output, cudaStream_t stream) {
+void launch_compose(Type type, const uint8_t* images, int64_t stored_side,
+                    const ops::Composition* plans, int64_t count, int64_t side, void* output,
+                    cudaStream_t stream) {
   with_pack(type, {3}, {}, [&](auto pack) {
     if constexpr (decltype(pack)::size == 1) {
       compose<decltype(pack)><<<dim3(blocks_for(side * side), count), threads, 0, stream>>>(
-          images, side, plans, output);
+          images, stored_side, plans, side, output);
     }
   });
 }

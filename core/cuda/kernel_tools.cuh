@@ -32,28 +32,33 @@ struct alignas(sizeof(Scalar) * Count) Pack {
   __device__ void set(int index, float value) { at[index] = static_cast<Scalar>(value); }
 };
 
+/// Calls `launch` with a value of the type.
+template <typename Launch>
+void with_scalar(Type type, Launch launch) {
+  if (type == Type::fp32) launch(float{});
+  if (type == Type::bf16) launch(__nv_bfloat16{});
+  if (type == Type::fp16) launch(__half{});
+}
+
 /// Calls `launch` with a Pack of 16 bytes if all `counts` and `pointers` allow it, else of one
 /// value.
 template <typename Launch>
 void with_pack(Type type, std::initializer_list<int64_t> counts,
                std::initializer_list<const void*> pointers, Launch launch) {
-  const auto choose = [&](auto scalar) {
+  with_scalar(type, [&](auto scalar) {
     constexpr int wide = 16 / sizeof scalar;
     bool fits = true;
     for (const int64_t count : counts) fits = fits && count % wide == 0;
     for (const void* pointer : pointers)
       fits = fits && reinterpret_cast<uintptr_t>(pointer) % 16 == 0;
     fits ? launch(Pack<decltype(scalar), wide>{}) : launch(Pack<decltype(scalar), 1>{});
-  };
-  if (type == Type::fp32) choose(float{});
-  if (type == Type::bf16) choose(__nv_bfloat16{});
-  if (type == Type::fp16) choose(__half{});
+  });
 }
 
 /// Combines one value from each thread of a block, always in the same order; every thread gets it.
-template <typename Combine>
-__device__ float across_block(float value, Combine combine) {
-  __shared__ float of_warp[threads / 32];
+template <typename Value, typename Combine>
+__device__ Value across_block(Value value, Combine combine) {
+  __shared__ Value of_warp[threads / 32];
   for (int distance = 16; distance > 0; distance /= 2) {
     value = combine(value, __shfl_xor_sync(~0U, value, distance));
   }

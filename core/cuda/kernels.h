@@ -4,7 +4,9 @@
 
 #include <cstdint>
 
+#include "ops/assignment_layout.h"
 #include "ops/compose_layout.h"
+#include "ops/deformable_layout.h"
 
 /// Kernels take pointers, so that nvcc never has to read LibTorch's headers.
 namespace reprise::cuda {
@@ -45,8 +47,15 @@ struct UpdateArguments {
 };
 void launch_update(const UpdateArguments& arguments, cudaStream_t stream);
 
-void launch_compose(Type type, const uint8_t* images, int64_t side, const ops::Composition* plans,
-                    int64_t count, void* output, cudaStream_t stream);
+void launch_compose(Type type, const uint8_t* images, int64_t stored_side,
+                    const ops::Composition* plans, int64_t count, int64_t side, void* output,
+                    cudaStream_t stream);
+
+void launch_assign(const ops::Assignments& problems, cudaStream_t stream);
+
+void launch_deformable(Type type, const ops::Deformable& inputs, void* output, cudaStream_t stream);
+void launch_deformable_backward(Type type, const ops::Deformable& inputs,
+                                const ops::DeformableGradients& gradients, cudaStream_t stream);
 
 struct RotateArguments {
   struct Heads {

@@ -7,6 +7,8 @@
 #include <torch/library.h>
 
 #include "cuda/kernels.h"
+#include "ops/assignment.h"
+#include "ops/deformable.h"
 #include "ops/optimizer.h"
 
 namespace reprise::cuda {
@@ -55,14 +57,34 @@ void update(const Tensor& values, const Tensor& gradients, const Tensor& first,
   C10_CUDA_KERNEL_LAUNCH_CHECK();
 }
 
-Tensor compose(const Tensor& images, const Tensor& plans, at::ScalarType type) {
-  const int64_t side = images.size(1);
+Tensor compose(const Tensor& images, const Tensor& plans, at::ScalarType type, int64_t side) {
   const Tensor output = at::empty({plans.size(0), side, side, 3}, plans.options().dtype(type));
-  launch_compose(type_of(output), images.const_data_ptr<uint8_t>(), side,
-                 ops::structs_in<ops::Composition>(plans), plans.size(0), output.data_ptr(),
+  launch_compose(type_of(output), images.const_data_ptr<uint8_t>(), images.size(1),
+                 ops::structs_in<ops::Composition>(plans), plans.size(0), side, output.data_ptr(),
                  stream());
   C10_CUDA_KERNEL_LAUNCH_CHECK();
   return output.permute({0, 3, 1, 2});
+}
+
+void assign(const Tensor& costs, const Tensor& counts, const Tensor& chosen) {
+  launch_assign(ops::assignments_in(costs, counts, chosen), stream());
+  C10_CUDA_KERNEL_LAUNCH_CHECK();
+}
+
+void deformable(const Tensor& values, const Tensor& reads, const Tensor& boxes,
+                const Tensor& output) {
+  launch_deformable(type_of(values), ops::deformable_in(values, reads, boxes), output.data_ptr(),
+                    stream());
+  C10_CUDA_KERNEL_LAUNCH_CHECK();
+}
+
+void deformable_backward(const Tensor& values, const Tensor& reads, const Tensor& boxes,
+                         const Tensor& gradient, const Tensor& largest, const Tensor& of_values,
+                         const Tensor& of_reads, const Tensor& of_boxes) {
+  launch_deformable_backward(
+      type_of(values), ops::deformable_in(values, reads, boxes),
+      ops::deformable_gradients_in(gradient, largest, of_values, of_reads, of_boxes), stream());
+  C10_CUDA_KERNEL_LAUNCH_CHECK();
 }
 
 Tensor rotate(const Tensor& queries, const Tensor& keys, const Tensor& values, const Tensor& turns,
@@ -134,6 +156,9 @@ TORCH_LIBRARY_IMPL(reprise, CUDA, library) {
   library.impl("add_gradients", add_gradients);
   library.impl("update", update);
   library.impl("compose", compose);
+  library.impl("assign", assign);
+  library.impl("deformable", deformable);
+  library.impl("deformable_backward", deformable_backward);
   library.impl("rotate", rotate);
   library.impl("swiglu", swiglu);
   library.impl("swiglu_backward", swiglu_backward);

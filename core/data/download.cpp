@@ -2,6 +2,8 @@
 
 #include <curl/curl.h>
 
+#include <algorithm>
+
 #include "base/cache.h"
 #include "base/error.h"
 #include "base/files.h"
@@ -38,11 +40,13 @@ int tell_progress(Transfer* transfer, curl_off_t total, curl_off_t done, curl_of
 
 std::filesystem::path fetch_from_hub(const std::string& repository, const std::string& file,
                                      const run::OnProgress& progress) {
-  return cached(file, [&](const std::filesystem::path& place) {
+  std::string name = repository + "/" + file;
+  std::ranges::replace(name, '/', '-');
+  return cached(name, [&](const std::filesystem::path& place) {
     const char* endpoint = std::getenv("HF_ENDPOINT");
     const std::string url = fmt::format(
         "{}/{}/resolve/main/{}", endpoint ? endpoint : "https://huggingface.co", repository, file);
-    Transfer transfer{"Downloading " + file, progress};
+    Transfer transfer{"Downloading " + repository, progress};
     std::array<char, CURL_ERROR_SIZE> cause{};
     const std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> curl(curl_easy_init(),
                                                                    curl_easy_cleanup);

@@ -118,15 +118,19 @@ void write_jpeg(const std::filesystem::path& file, const at::Tensor& image) {
   write_atomically(file, std::string_view(bytes).substr(0, size));
 }
 
+at::Tensor resized(const at::Tensor& image, int64_t height, int64_t width) {
+  return at::upsample_bilinear2d(image.unsqueeze(0).permute({0, 3, 1, 2}), {height, width},
+                                 false)[0]
+      .permute({1, 2, 0});
+}
+
 at::Tensor fitted(const at::Tensor& image, int64_t size) {
   const int64_t longer = std::max(image.size(0), image.size(1));
   if (longer == size) return image;
   const auto scaled = [&](int dimension) {
     return std::max<int64_t>(image.size(dimension) * size / longer, 1);
   };
-  return at::upsample_bilinear2d(image.unsqueeze(0).permute({0, 3, 1, 2}), {scaled(0), scaled(1)},
-                                 false)[0]
-      .permute({1, 2, 0});
+  return resized(image, scaled(0), scaled(1));
 }
 
 }  // namespace reprise::data

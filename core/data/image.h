@@ -13,6 +13,8 @@ bool has_image_extension(const std::filesystem::path& file);
 at::Tensor read_image(const std::filesystem::path& file);
 void write_jpeg(const std::filesystem::path& file, const at::Tensor& image);
 
+/// Bilinear, without antialiasing.
+at::Tensor resized(const at::Tensor& image, int64_t height, int64_t width);
 /// Scaled so that its longer side is `size`.
 at::Tensor fitted(const at::Tensor& image, int64_t size);
 

@@ -71,15 +71,43 @@ std::string class_lines(const PickleNode& names) {
   return lines;
 }
 
+/// RF-DETR's published class heads have a row for each of COCO's category ids, used or not.
+void close_coco_gaps(TensorFile& weights) {
+  constexpr int64_t ids = 91;
+  constexpr std::array unused = {12, 26, 29, 30, 45, 66, 68, 69, 71, 83};
+  const auto bias = weights.tensors.find("class_embed.bias");
+  if (bias == weights.tensors.end() || bias->second.numel() != ids ||
+      classes_of(weights).size() != 80)
+    return;
+  std::vector<int64_t> rows;
+  for (int64_t id = 1; id < ids; ++id) {
+    if (std::ranges::count(unused, id) == 0) rows.push_back(id);
+  }
+  rows.push_back(0);
+  select_class_rows(weights, rows);
+}
+
+/// What wrappers in training have put before the names of RF-DETR's tensors.
+std::string wrapper_prefix(const PickleNode& state) {
+  for (const char* prefix : {"module.", "model.", "module.model.", "_orig_mod."}) {
+    if (state.find(std::string(prefix) + "class_embed.bias")) return prefix;
+  }
+  return "";
+}
+
 TensorFile read_checkpoint(TorchArchive& archive) {
   const at::Tensor bytes = archive.record("data.pkl");
   const Pickle pickle({static_cast<const char*>(bytes.data_ptr()), bytes.nbytes()});
   const PickleNode& root = pickle.root();
   const PickleNode& state = root.find("model") ? *root.find("model") : root;
+  const std::string prefix = wrapper_prefix(state);
   TensorFile weights;
   for (size_t at = 0; state.kind == PickleNode::Kind::dictionary && at + 1 < state.items.size();
        at += 2) {
     std::string name = state.items[at]->text.substr(0, 200);
+    if (name.starts_with(prefix)) name.erase(0, prefix.size());
+    // Only models of poses fill this mask.
+    if (name == "_kp_active_mask") continue;
     if (name.starts_with("detect.")) name.replace(0, 6, "head");
     // The auxiliary branch serves LibreYOLO's training alone.
     if (name.starts_with("aux") || name.starts_with("head.dfl.")) continue;
@@ -95,6 +123,7 @@ TensorFile read_checkpoint(TorchArchive& archive) {
     weights.metadata["image_size"] = std::to_string(size->integer);
   if (const PickleNode* names = root.find("names"))
     weights.metadata["classes"] = class_lines(*names);
+  close_coco_gaps(weights);
   return weights;
 }
 
@@ -147,8 +176,7 @@ void write_libreyolo(const std::filesystem::path& file, const TensorFile& weight
   }
   std::string names;
   count = 0;
-  for (const std::string& name : split(weights.metadata.at("classes"), "\n"))
-    names += pickled(count++) + pickled(name);
+  for (const std::string& name : classes_of(weights)) names += pickled(count++) + pickled(name);
   const std::vector<std::string> model = split(weights.metadata.at("model"), "-");
   const std::map<std::string, std::string> members = {
       {"model", "}(" + state + "u"},

@@ -1,7 +1,10 @@
 #include "data/weights.h"
 
+#include <ATen/ops/tensor.h>
+
 #include "base/error.h"
 #include "base/files.h"
+#include "base/text.h"
 #include "run/run_folder.h"
 
 namespace reprise::data {
@@ -25,6 +28,18 @@ TensorFile read_weights(const std::filesystem::path& source) {
            name.starts_with("random.") || name.ends_with("rotary_emb.inv_freq");
   });
   return content;
+}
+
+std::vector<std::string> classes_of(const TensorFile& weights) {
+  const auto lines = weights.metadata.find("classes");
+  return split(lines == weights.metadata.end() ? "" : lines->second, "\n");
+}
+
+void select_class_rows(TensorFile& weights, const std::vector<int64_t>& rows) {
+  for (auto& [name, tensor] : weights.tensors) {
+    if (name.find("class_embed.") != std::string::npos && tensor.dim() > 0 && tensor.size(0) > 0)
+      tensor = tensor.index_select(0, at::tensor(rows).remainder(tensor.size(0)));
+  }
 }
 
 }  // namespace reprise::data

@@ -69,12 +69,22 @@ std::string Tree::signature() const {
   return text;
 }
 
+void Tree::describe_numbers(std::vector<std::string>& parts) const {
+  for (size_t index = 0; index < children_.size(); ++index) {
+    const auto* whole = std::get_if<int64_t>(&children_[index].leaf_);
+    if (whole && !keys_.empty())
+      parts.insert(parts.begin(), fmt::format("{} {}", keys_[index], *whole));
+    children_[index].describe_numbers(parts);
+  }
+}
+
 std::string Tree::describe() const {
   std::vector<std::string> parts;
   for (const at::Tensor& tensor : tensors()) {
     parts.push_back(fmt::format("{}[{}]", c10::getDtypeNames(tensor.scalar_type()).first,
                                 fmt::join(tensor.sizes(), ", ")));
   }
+  describe_numbers(parts);
   return fmt::to_string(fmt::join(parts, ", "));
 }
 

@@ -35,11 +35,12 @@ class Tree {
 
   /// Equal for trees with the same structure, plain values, shapes, types and strides.
   std::string signature() const;
-  /// "int32[8, 257], float32[6]"
+  /// Named whole numbers, then tensors: "side 384, int32[8, 257], float32[6]"
   std::string describe() const;
 
  private:
   void append_signature(std::string& text) const;
+  void describe_numbers(std::vector<std::string>& parts) const;
 
   Leaf leaf_;
   std::vector<Tree> children_;

@@ -1,6 +1,8 @@
 reprise_layer(models OBJECT
   SOURCES parameter.cpp registry.cpp
           llama3/architecture.cpp llama3/network.cpp llama3/recipe.cpp llama3/sampler.cpp
-          detection/augment.cpp detection/finder.cpp detection/recipe.cpp
+          detection/augment.cpp detection/detector.cpp detection/finder.cpp detection/recipe.cpp
           yolo9/blocks.cpp yolo9/loss.cpp yolo9/network.cpp yolo9/recipe.cpp
+          rfdetr/backbone.cpp rfdetr/decoder.cpp rfdetr/layers.cpp rfdetr/loss.cpp
+          rfdetr/recipe.cpp rfdetr/transfer.cpp
   PUBLIC reprise_data reprise_graph reprise_ops)

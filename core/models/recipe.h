@@ -52,6 +52,8 @@ class Recipe {
   virtual std::map<std::string, std::string> metadata() const { return {}; }
   /// Whether a tensor is not taken from the weights that the run starts with.
   virtual bool starts_afresh(const std::string& /*tensor*/) const { return false; }
+  /// How many shapes its batches have by design.
+  virtual int64_t planned_shapes() const { return 1; }
   /// The micro-batches of the whole run; told before the first is asked for.
   virtual void set_length(int64_t /*batches*/) {}
 
@@ -70,19 +72,27 @@ class Recipe {
 struct RecipeSetup {
   run::RunConfig& config;  ///< The recipe settles what is left open in it.
   graph::Device& device;
-  const data::TensorFile* weights = nullptr;  ///< Those that the run starts with, if any.
+  /// Those that the run starts with, if any. The recipe may convert them to fit its network.
+  data::TensorFile* weights = nullptr;
   run::OnProgress progress;
 };
 
 struct Model {
+  struct HubFile {
+    std::string repository, file;
+  };
+
   std::string name;
   run::Settings defaults;
   std::function<int64_t()> count_parameters;
   std::function<std::unique_ptr<Recipe>(const RecipeSetup&)> make_recipe;
   MakeDetector make_detector;  ///< Set for detectors.
   run::Settings tuning;        ///< Replaces defaults in a run that starts from weights.
-  /// The repository and the file of its published weights, if it has any.
-  std::pair<std::string, std::string> published;
+  /// By the value of `weights` that fetches them.
+  std::map<std::string, HubFile> published;
+
+  /// Throws InputError, which lists what there is.
+  const HubFile& find_published(const std::string& weights) const;
 };
 
 const std::vector<Model>& all_models();

@@ -7,7 +7,9 @@
 namespace reprise::ops {
 
 /// Mosaic, scale, shift, flip and colour in one pass. From uint8 [images, side, side, 3] and one
-/// Composition a row, it makes [rows, 3, side, side] with its channels last.
-at::Tensor compose(const at::Tensor& images, const at::Tensor& plans, at::ScalarType type);
+/// Composition a row, it makes [rows, 3, side, side] with its channels last, or squares of
+/// `result_side`.
+at::Tensor compose(const at::Tensor& images, const at::Tensor& plans, at::ScalarType type,
+                   std::optional<int64_t> result_side = {});
 
 }  // namespace reprise::ops

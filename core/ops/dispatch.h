@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 
 namespace reprise::ops {
@@ -8,6 +9,14 @@ namespace reprise::ops {
 template <typename Signature>
 c10::TypedOperatorHandle<Signature> find_operation(const char* name) {
   return c10::Dispatcher::singleton().findSchemaOrThrow(name, "").typed<Signature>();
+}
+
+/// Calls, unseen by autograd, the operation whose form for a CPU is `plain_form`.
+template <auto plain_form, typename... Args>
+auto dispatched(const char* name, const Args&... args) {
+  static const auto operation = find_operation<std::remove_pointer_t<decltype(plain_form)>>(name);
+  const at::AutoDispatchBelowADInplaceOrView below_autograd;
+  return operation.call(args...);
 }
 
 }  // namespace reprise::ops

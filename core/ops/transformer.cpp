@@ -55,13 +55,6 @@ Tensor plain_cross_entropy_backward(const Tensor& gradient, const Tensor& logits
   return shares.mul_(gradient.unsqueeze(1)).to(logits.scalar_type());
 }
 
-template <auto plain_form, typename... Args>
-auto dispatched(const char* name, const Args&... args) {
-  static const auto operation = find_operation<std::remove_pointer_t<decltype(plain_form)>>(name);
-  const at::AutoDispatchBelowADInplaceOrView below_autograd;
-  return operation.call(args...);
-}
-
 struct Rotary : torch::autograd::Function<Rotary> {
   static variable_list forward(AutogradContext* context, const Tensor& packed, const Tensor& turns,
                                int64_t query_heads) {
@@ -123,6 +116,12 @@ Tensor causal_attention(const Heads& heads) {
   return at::scaled_dot_product_attention(
       heads.queries, heads.keys, heads.values, {}, 0, /*is_causal=*/true, {},
       /*enable_gqa=*/heads.keys.size(1) != heads.queries.size(1));
+}
+
+Tensor attention(const Heads& heads) {
+  // cuDNN would compile anew for each size of image.
+  at::globalContext().setSDPUseCuDNN(false);
+  return at::scaled_dot_product_attention(heads.queries, heads.keys, heads.values);
 }
 
 Tensor swiglu(const Tensor& gate_and_up) { return Swiglu::apply(gate_and_up.contiguous()); }

@@ -17,6 +17,9 @@ Heads rotary_heads(const at::Tensor& packed, const at::Tensor& turns, int64_t qu
 /// Neighbouring query heads share a key head where there are fewer of those.
 at::Tensor causal_attention(const Heads& heads);
 
+/// Every token attends to every token.
+at::Tensor attention(const Heads& heads);
+
 /// SiLU of the first half of the last dimension, times the second half.
 at::Tensor swiglu(const at::Tensor& gate_and_up);
 

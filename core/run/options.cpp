@@ -97,7 +97,7 @@ double parse_size(std::string_view key, std::string_view text) {
 }
 
 std::string absolute_path(std::string_view text, const fs::path& folder) {
-  if (text.empty() || text.starts_with(builtin_prefix) || text == published_weights)
+  if (text.empty() || text.starts_with(builtin_prefix) || text.starts_with(hub_prefix))
     return std::string(text);
   const char* home = std::getenv("HOME");
   if (home && text.starts_with("~/")) return fs::path(home) / text.substr(2);

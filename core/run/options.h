@@ -21,6 +21,9 @@ inline constexpr std::string_view architecture_prefix = "architecture.";
 /// Starts a `data` value that names data which Reprise generates itself.
 inline constexpr std::string_view builtin_prefix = "builtin:";
 
+/// Starts a `weights` value that names weights which are fetched.
+inline constexpr std::string_view hub_prefix = "hub:";
+
 /// As `weights`, those that the model's authors publish.
 inline constexpr std::string_view published_weights = "hub:coco";
 
@@ -37,6 +40,7 @@ struct RunConfig {
   int64_t accumulate = 1;
   int64_t seq_len = 256;
   int64_t image_size = 640;
+  int64_t multi_scale = 0;
   double plain_epochs = 15;
   std::string residency = "auto";
   int64_t seed = 0;
@@ -48,6 +52,7 @@ struct RunConfig {
   double weight_decay = 0;
   double clip = 0;
   double ema = 0;
+  double ema_ramp = 0;
   std::string freeze;
 
   std::string schedule = "linear";

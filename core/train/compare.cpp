@@ -142,7 +142,9 @@ void add_changing_shapes(Trainer& trainer, std::vector<run::Blocker>& blockers) 
         trainer.recipe().batch(trainer.progress().position + ahead, on_host).tensors;
     shapes.emplace(batch.signature(), batch.describe());
   }
-  if (shapes.size() == 1) return;
+  if (std::ssize(shapes) <=
+      std::min(trainer.recipe().planned_shapes(), trainer.config().graph_shapes))
+    return;
   blockers.push_back(
       {.kind = "changing shape",
        .module = "data",

@@ -136,7 +136,7 @@ run::Detections detect(const run::DetectRequest& request, const run::OnProgress&
                static_cast<double>(first) / static_cast<double>(result.pictures.size()));
     const std::span some = std::span(result.pictures)
                                .subspan(first, std::min(at_once, result.pictures.size() - first));
-    models::find_boxes(*detector, data::ImageStore(some, size, {}), some,
+    models::find_boxes(*detector, data::ImageStore(some, size, {}, detector->habits().fit), some,
                        {8, request.confidence, request.overlap}, eagerly);
   }
   if (evaluates) {

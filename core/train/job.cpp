@@ -21,9 +21,8 @@ std::string precision_on(const graph::Device& device, const std::string& wanted)
 
 data::TensorFile read_first_weights(const std::string& source, const models::Model& model,
                                     const run::OnProgress& progress) {
-  if (source != run::published_weights) return data::read_weights(source);
-  const auto& [repository, file] = model.published;
-  if (file.empty()) throw InputError("weights: {} has no published weights", model.name);
+  if (!source.starts_with(run::hub_prefix)) return data::read_weights(source);
+  const auto& [repository, file] = model.find_published(source);
   return data::read_weights(data::fetch_from_hub(repository, file, progress));
 }
 
@@ -127,7 +126,8 @@ class TrainingJob final : public run::Job {
     const auto starts_afresh = [&](const std::string& name) {
       return trainer_->recipe().starts_afresh(name);
     };
-    if (!weights || std::ranges::any_of(weights->tensors | std::views::keys, starts_afresh))
+    const auto named = store.named({{"values", store.state().at("values")}});
+    if (!weights || std::ranges::any_of(named | std::views::keys, starts_afresh))
       store.initialize(config_.seed);
     if (weights) load_weights(store, *weights, config_.weights, starts_afresh);
     store.reset_average();

@@ -13,6 +13,12 @@ double decayed(const std::string& shape, double progress) {
   return shape == "cosine" ? (1 + std::cos(std::numbers::pi * progress)) / 2 : 1;
 }
 
+/// A young average follows closely, so that it forgets the random start.
+double average_decay(const run::RunConfig& config, double done) {
+  if (config.ema_ramp > 0) return -config.ema * std::expm1(-(done + 1) / config.ema_ramp);
+  return std::min(config.ema, (1 + done) / (10 + done));
+}
+
 }  // namespace
 
 ops::Hyper scheduled(const run::RunConfig& config, double peak_lr, int64_t step) {
@@ -34,8 +40,7 @@ ops::Hyper scheduled(const run::RunConfig& config, double peak_lr, int64_t step)
           .beta2 = static_cast<float>(config.beta2),
           .weight_decay = static_cast<float>(config.weight_decay),
           .clip = static_cast<float>(config.clip),
-          // A young average follows closely, so that it forgets the random start.
-          .ema_decay = static_cast<float>(std::min(config.ema, (1 + done) / (10 + done)))};
+          .ema_decay = static_cast<float>(average_decay(config, done))};
 }
 
 }  // namespace reprise::train

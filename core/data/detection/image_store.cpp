@@ -34,7 +34,7 @@ at::Tensor room_for(int64_t bytes) {
 }  // namespace
 
 ImageStore::ImageStore(std::span<run::Picture> pictures, int64_t size,
-                       const run::OnProgress& progress)
+                       const run::OnProgress& progress, Fit fit)
     : pixels_(room_for(bytes_for(pictures.size(), size)).view({-1, size, size, 3})),
       extents_(pictures.size()) {
   for_each_in_parallel(
@@ -44,7 +44,8 @@ ImageStore::ImageStore(std::span<run::Picture> pictures, int64_t size,
         const at::Tensor whole = read_picture(picture);
         picture.width = static_cast<int32_t>(whole.size(1));
         picture.height = static_cast<int32_t>(whole.size(0));
-        const at::Tensor image = fitted(whole, size);
+        const at::Tensor image =
+            fit == Fit::stretch ? resized(whole, size, size) : fitted(whole, size);
         extents_[index] = {static_cast<int32_t>(image.size(1)),
                            static_cast<int32_t>(image.size(0))};
         pixels_[index].narrow(0, 0, image.size(0)).narrow(1, 0, image.size(1)).copy_(image);

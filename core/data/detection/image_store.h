@@ -8,8 +8,10 @@
 
 namespace reprise::data {
 
-/// Images that are decoded once and scaled so that their longer side is `size`. Each lies at the
-/// top left of its own square in `pixels()`.
+/// How an image takes up a square: in proportion at its top left, or all of it.
+enum class Fit { letterbox, stretch };
+
+/// Images that are decoded once and scaled, each into its own square in `pixels()`.
 class ImageStore {
  public:
   struct Extent {
@@ -19,7 +21,8 @@ class ImageStore {
 
   /// Fills in the pictures' own sizes. Up to a quarter of the memory the pixels are kept there, and
   /// beyond it in a nameless file in the cache. Throws InputError.
-  ImageStore(std::span<run::Picture> pictures, int64_t size, const run::OnProgress& progress);
+  ImageStore(std::span<run::Picture> pictures, int64_t size, const run::OnProgress& progress,
+             Fit fit = Fit::letterbox);
 
   static int64_t bytes_for(size_t count, int64_t size) {
     return static_cast<int64_t>(count) * size * size * 3;

@@ -1,6 +1,15 @@
 #include "models/detection/augment.h"
 
 namespace reprise::models {
+namespace {
+
+void flip_by_chance(ops::Composition& plan, float shown_width, data::Random& random) {
+  if (random.below(2) == 0) return;
+  plan.origin_x += shown_width * plan.step_x;
+  plan.step_x = -plan.step_x;
+}
+
+}  // namespace
 
 ops::Composition::Tile Augmenter::tile_of(int64_t image) const {
   const auto [width, height] = store_.extent(image);
@@ -31,10 +40,7 @@ ops::Composition Augmenter::varied(int64_t image, bool mosaic, data::Random& ran
     }
     shown_width = side_;
   }
-  if (random.below(2) == 1) {
-    plan.origin_x += shown_width * plan.step_x;
-    plan.step_x = -plan.step_x;
-  }
+  flip_by_chance(plan, shown_width, random);
   const auto shift = [&](double most) { return random.below(2) == 1 ? between(-most, most) : 0; };
   plan.hue = shift(5.0 / 180);
   plan.saturation = shift(30.0 / 255);
@@ -42,10 +48,27 @@ ops::Composition Augmenter::varied(int64_t image, bool mosaic, data::Random& ran
   return plan;
 }
 
+ops::Composition Augmenter::cropped(int64_t image, data::Random& random) const {
+  const run::Picture& picture = pictures_[image];
+  ops::Composition plan = plain(image);
+  if (!picture.truth.empty() && random.below(2) == 1) {
+    // As if the shorter side were scaled to 400, 500 or 600 pixels, and at least 384 were cut.
+    const auto shorter = static_cast<double>(400 + 100 * random.below(3));
+    const double cut =
+        random.between(384, shorter) / shorter * std::min(picture.width, picture.height);
+    plan.step_x = static_cast<float>(cut / picture.width);
+    plan.step_y = static_cast<float>(cut / picture.height);
+    plan.origin_x = side_ * static_cast<float>(random.between(0, 1 - plan.step_x));
+    plan.origin_y = side_ * static_cast<float>(random.between(0, 1 - plan.step_y));
+  }
+  flip_by_chance(plan, side_, random);
+  return plan;
+}
+
 int64_t Augmenter::most_boxes(bool mosaic) const {
   size_t most = 1;
   for (const run::Picture& picture : pictures_) most = std::max(most, picture.truth.size());
-  return static_cast<int64_t>(most) * (mosaic ? 4 : 1);
+  return static_cast<int64_t>(std::min(most * (mosaic ? 4 : 1), kept_.most));
 }
 
 void Augmenter::write_targets(const ops::Composition& plan,
@@ -66,8 +89,9 @@ void Augmenter::write_targets(const ops::Composition& plan,
       run::Box seen = whole;
       for (float* edge : {&seen.left, &seen.top, &seen.right, &seen.bottom})
         *edge = std::clamp(*edge, 0.0F, side_);
-      // A sliver at the edge no longer shows its object.
-      if (box.crowd || seen.area() <= 0.1F * whole.area()) continue;
+      if (box.crowd || seen.area() <= kept_.least_share * whole.area()) continue;
+      if (std::min(seen.right - seen.left, seen.bottom - seen.top) <= kept_.least_pixels) continue;
+      if (row == rows.end()) return;
       *row++ = {static_cast<float>(box.label), seen.left, seen.top, seen.right, seen.bottom};
     }
   }

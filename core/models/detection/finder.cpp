@@ -50,6 +50,9 @@ void find_boxes(Detector& detector, const data::ImageStore& store, std::span<run
     const auto [best, indices] = scores.topk(std::min(most_candidates, scores.size(1)));
     return Tree::list({all["boxes"], best, indices, Tree::value(all["scores"].tensor().size(2))});
   };
+  const Habits habits = detector.habits();
+  const bool is_stretched = habits.fit == data::Fit::stretch;
+  const double overlap = habits.repeats_objects ? options.overlap : HUGE_VAL;
   const int64_t count = std::ssize(pictures);
   const int64_t batch = std::min(options.batch, count);
   const auto side = static_cast<float>(store.pixels().size(1));
@@ -73,8 +76,9 @@ void find_boxes(Detector& detector, const data::ImageStore& store, std::span<run
       run::Picture& picture = pictures[first + row];
       const float scale = side / static_cast<float>(std::max(picture.width, picture.height));
       picture.found = data::suppress_overlaps(
-          candidates.of(row, scale * picture.width, scale * picture.height, options.confidence),
-          options.overlap);
+          candidates.of(row, is_stretched ? side : scale * picture.width,
+                        is_stretched ? side : scale * picture.height, options.confidence),
+          overlap);
     });
   }
 }

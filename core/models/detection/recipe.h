@@ -5,8 +5,7 @@
 
 namespace reprise::models {
 
-/// Trains any Detector on a dataset of boxes.
-std::unique_ptr<Recipe> make_detection_recipe(const MakeDetector& make_detector,
-                                              const RecipeSetup& setup);
+/// A model that trains any Detector on a dataset of boxes. Its family adds the defaults.
+Model detection_model(const std::string& name, const MakeDetector& make_detector);
 
 }  // namespace reprise::models

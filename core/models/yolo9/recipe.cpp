@@ -3,6 +3,7 @@
 #include <ATen/TensorOperators.h>
 
 #include "base/error.h"
+#include "data/weights.h"
 #include "models/detection/recipe.h"
 #include "models/yolo9/loss.h"
 
@@ -24,22 +25,26 @@ int64_t settle_class_width(const Widths& widths, const DetectorOptions& options)
   return static_cast<int64_t>(width);
 }
 
-int64_t checked_size(int64_t image_size) {
-  if (image_size % 32 == 0 && image_size >= 64 && image_size <= 4096) return image_size;
-  throw InputError("image_size: {} is not a multiple of 32 from 64 to 4096", image_size);
-}
-
 class Yolo9 final : public Detector {
  public:
   Yolo9(const Widths& widths, const DetectorOptions& options)
       : network_(widths, options.classes, settle_class_width(widths, options)),
-        criterion_(checked_size(options.image_size), options.device) {}
+        criterion_(checked_size(options.image_size), options.device) {
+    if (options.sides.size() > 1) throw InputError("multi_scale: YOLO9 trains at one size");
+  }
 
   Parameters& parameters() override { return network_.parameters(); }
   /// Each convolution's result is kept about four times: normalized, activated and joined.
   double activations_per_pixel() const override { return 4 * network_.values_per_pixel(); }
-  bool depends_on_classes(const std::string& tensor) const override {
-    return tensor.starts_with("head.cv3.") && tensor.substr(10).starts_with(".2.");
+
+  Transfer take_over(data::TensorFile& weights,
+                     const std::vector<std::string>& classes) const override {
+    if (data::classes_of(weights) == classes) return {};
+    return {
+        [](const std::string& tensor) {
+          return tensor.starts_with("head.cv3.") && tensor.substr(10).starts_with(".2.");
+        },
+        "The weights are for other classes, so the layers that tell classes apart start afresh."};
   }
 
   Tree forward(const at::Tensor& images) override {
@@ -64,38 +69,28 @@ class Yolo9 final : public Detector {
 };
 
 Model size_of(const std::string& letter, const Widths& widths) {
-  const MakeDetector make_detector = [widths](const DetectorOptions& options) {
+  const std::string release = "LibreYOLO9" + letter;
+  Model model = detection_model("yolo9-" + letter, [widths](const DetectorOptions& options) {
     return std::make_unique<Yolo9>(widths, options);
-  };
-  const std::string name = "yolo9-" + letter;
-  return {.name = name,
-          .defaults = {{"model", name},
-                       {"epochs", "300"},
-                       {"batch", "0"},
-                       {"optimizer", "nesterov"},
-                       {"lr", "0.01"},
-                       {"momentum", "0.937"},
-                       {"weight_decay", "0.0005"},
-                       {"ema", "0.9999"},
-                       {"warmup_epochs", "3"},
-                       {"warmup_steps", "0"},
-                       {"warmup_momentum", "0.8"},
-                       {"decay_share", "1"},
-                       {"lr_floor", "0.01"},
-                       {"eval_epochs", "10"},
-                       {"architecture.class_width", "0"}},
-          .count_parameters =
-              [make_detector] {
-                std::map<std::string, double> open;
-                return count_trained(make_detector({80, 64, at::kCPU, open})->parameters());
-              },
-          .make_recipe =
-              [make_detector](const RecipeSetup& setup) {
-                return make_detection_recipe(make_detector, setup);
-              },
-          .make_detector = make_detector,
-          .tuning = {{"epochs", "50"}, {"plain_epochs", "10"}, {"eval_epochs", "1"}},
-          .published = {"LibreYOLO/LibreYOLO9" + letter, "LibreYOLO9" + letter + ".pt"}};
+  });
+  model.defaults.insert({{"epochs", "300"},
+                         {"batch", "0"},
+                         {"optimizer", "nesterov"},
+                         {"lr", "0.01"},
+                         {"momentum", "0.937"},
+                         {"weight_decay", "0.0005"},
+                         {"ema", "0.9999"},
+                         {"warmup_epochs", "3"},
+                         {"warmup_steps", "0"},
+                         {"warmup_momentum", "0.8"},
+                         {"decay_share", "1"},
+                         {"lr_floor", "0.01"},
+                         {"eval_epochs", "10"},
+                         {"architecture.class_width", "0"}});
+  model.tuning = {{"epochs", "50"}, {"plain_epochs", "10"}, {"eval_epochs", "1"}};
+  model.published = {
+      {std::string(run::published_weights), {"LibreYOLO/" + release, release + ".pt"}}};
+  return model;
 }
 
 }  // namespace
