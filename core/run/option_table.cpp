@@ -14,7 +14,8 @@ std::span<const Option> options() {
      .help = "A text or token file, a dataset's folder or zip, builtin:stories or builtin:shapes.",
      .path = Path::either},
     {.key = "weights", .field = &C::weights, .section = "Run", .label = "Weights",
-     .help = "A run folder, a safetensors or LibreYOLO file, or hub:coco; none starts from scratch.",
+     .help = "A run folder, a safetensors or LibreYOLO file, hub:coco or, for RF-DETR, "
+             "hub:facebook/dinov2-small; none starts from scratch.",
      .path = Path::either},
     {.key = "out", .field = &C::out, .section = "Run", .label = "Run folder",
      .help = "A new or empty folder for the run.", .path = Path::folder},

@@ -107,5 +107,21 @@ TEST_F(DetectorCommands, PublishedWeightsAreFetchedOnceAndOfflineIsExplained) {
   EXPECT_THAT(offline.err, ::testing::HasSubstr("start from scratch"));
 }
 
+TEST_F(DetectorCommands, RfdetrFetchesItsWeightsAndItsBackboneByName) {
+  for (const auto& [weights, request] : std::map<std::string, std::string>{
+           {"hub:coco", "GET /LibreYOLO/LibreRFDETRn/resolve/main/LibreRFDETRn.pt "},
+           {"hub:facebook/dinov2-small",
+            "GET /facebook/dinov2-small/resolve/main/model.safetensors "}}) {
+    OneShotServer hub("no weights");
+    ::setenv("HF_ENDPOINT", hub.url.c_str(), 1);
+    ::setenv("no_proxy", "127.0.0.1", 1);
+    const Process::Result refused = train("run", {"--model", "rfdetr-n", "--weights", weights});
+    hub.stop();
+    EXPECT_THAT(hub.request, ::testing::StartsWith(request));
+    EXPECT_EQ(refused.status, 2);
+    EXPECT_THAT(refused.err, ::testing::HasSubstr("not a safetensors file"));
+  }
+}
+
 }  // namespace
 }  // namespace reprise::testing

@@ -145,6 +145,7 @@ def exchange(folder):
     a random DINOv2 as transformers does, and its positions as LibreYOLO resizes them."""
     from libreyolo import LibreYOLO
     from libreyolo.models.rfdetr.nn import LibreRFDETRModel, interpolate_position_embeddings
+    from libreyolo.utils.coco import COCO91_CATEGORY_IDS
     from libreyolo.utils.general import COCO_CLASSES
     from PIL import Image
     from transformers import Dinov2Config, Dinov2Model
@@ -157,6 +158,10 @@ def exchange(folder):
     save(positions, Path(folder, "positions"))
 
     published = shaken(LibreRFDETRModel("n", nb_classes=90))
+    # Training leaves the ids that COCO does not use with low scores.
+    unused = [number for number in range(91) if number not in COCO91_CATEGORY_IDS]
+    for head in [published.model.class_embed, *published.model.transformer.enc_out_class_embed]:
+        head.bias.data[unused] = -12
     save_checkpoint(published, list(COCO_CLASSES), Path(folder, "published.pt"))
     # Every column twice, so that halving the width rounds nothing.
     pixels = torch.randint(256, (384, 384, 3), dtype=torch.uint8).repeat_interleave(2, 1)
