@@ -222,7 +222,7 @@ TEST_P(RfDetr, EveryTierEqualsEagerAtEverySize) {
   for (const std::string tier : {"off", "on", "network"}) {
     run::Settings settings = on_gpu() ? full() : tiny();
     settings["data"] = "builtin:shapes";
-    settings["seed"] = "4";  // It draws each size often enough to replay it.
+    settings["seed"] = "13";  // It draws each size often enough to replay it.
     settings["cuda_graph"] = tier;
     if (tier == "network") settings["residency"] = "streamed";
     const auto trainer = make_trainer(settings);

@@ -63,7 +63,7 @@ struct DetectorOptions {
   std::vector<int64_t> sides = {image_size};
 };
 
-/// The multiples of 32 up to `reach` from `image_size`, from 64 up. Throws InputError.
+/// The multiples of 32 up to `reach` from `image_size`, from 64 to 4096. Throws InputError.
 std::vector<int64_t> sides_around(int64_t image_size, int64_t reach);
 /// Throws InputError.
 int64_t checked_size(int64_t image_size);
