@@ -6,6 +6,7 @@ all sizes, from the same weights, beside LibreYOLO's own trainer. Those weights 
 a further --weights names.
 """
 
+import json
 import subprocess
 import tempfile
 from pathlib import Path
@@ -63,10 +64,12 @@ def compare_runs(program, data, *flags):
         print(f"{replays} of {calls} micro-batches were replays", flush=True)
         theirs = time_python(f"""
 from libreyolo import LibreYOLO
-result = LibreYOLO({weights!r}).train(data={str(Path(data, "data.yaml").resolve())!r}, epochs=20,
-    batch=4, workers=8, amp_dtype="bfloat16", cuda_graph=True)
-print("LibreYOLO's best mAP50-95", result["best_mAP50_95"])""")
-    print(f"LibreYOLO with its graph on {theirs:.1f} s: {theirs / ours:.2f}x")
+LibreYOLO({weights!r}).train(data={str(Path(data, "data.yaml").resolve())!r}, epochs=20, batch=4,
+    workers=8, amp_dtype="bfloat16", cuda_graph=True, project={folder!r}, name="peer")""")
+        # Scored by Reprise too, which gains a little by clipping boxes to the image.
+        scoring = [program, "eval", Path(folder, "peer/weights/best.pt"), "--data", data, "--json"]
+        best = json.loads(subprocess.check_output(scoring))["metrics"]["map50_95"]
+    print(f"LibreYOLO, graph on, {theirs:.1f} s, best mAP50-95 {best:.3f}: {theirs / ours:.2f}x")
 
 
 if __name__ == "__main__":

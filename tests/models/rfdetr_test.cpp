@@ -73,6 +73,29 @@ Named predicted_results(models::Detector& detector, const Named& given) {
   return {{"boxes", found["boxes"].tensor()}, {"scores", found["scores"].tensor()}};
 }
 
+/// Outputs and losses to 1e-3 each, and so the gradients together. One of them alone may be further
+/// off where rounding puts a sampled point into the next cell or a ReLU on its other side.
+void expect_close(const Named& ours, const Named& theirs, const std::string& title) {
+  std::pair<double, std::string> worst;
+  double gradient_gap = 0;
+  double gradient_norm = 0;
+  for (const auto& [key, tensor] : ours) {
+    // The biases of keys have no gradient but for rounding.
+    if (key.ends_with("key.bias")) continue;
+    const auto gap = (tensor - theirs.at(key)).norm().item<double>();
+    const auto norm = theirs.at(key).norm().item<double>();
+    const bool is_gradient =
+        key.starts_with("backbone.") || key.ends_with("weight") || key.ends_with("bias");
+    EXPECT_LT(gap / norm, is_gradient ? 1e-2 : 1e-3) << title << ' ' << key;
+    worst = std::max(worst, {gap / norm, key});
+    if (!is_gradient) continue;
+    gradient_gap = std::hypot(gradient_gap, gap);
+    gradient_norm = std::hypot(gradient_norm, norm);
+  }
+  EXPECT_LE(gradient_gap, 1e-3 * gradient_norm) << title;
+  fmt::print("{}: the largest gap is {:.1e}, in {}\n", title, worst.first, worst.second);
+}
+
 class RfDetr : public OnDevice {
  protected:
   RfDetr() {
@@ -131,15 +154,7 @@ class RfDetr : public OnDevice {
         return (trains ? training_results : predicted_results)(*detector, theirs);
       }();
       EXPECT_EQ(ours.size(), theirs.size() - (trains ? 3 : 2));
-      double worst = 0;
-      for (const auto& [key, tensor] : ours) {
-        // The biases of keys have no gradient but for rounding.
-        if (key.ends_with("key.bias")) continue;
-        const auto gap = ((tensor - theirs.at(key)).norm() / theirs.at(key).norm()).item<double>();
-        EXPECT_LT(gap, 1e-3) << size << ' ' << name << ' ' << key;
-        worst = std::max(worst, gap);
-      }
-      fmt::print("{} {}: {} tensors differ by at most {:.1e}\n", size, name, ours.size(), worst);
+      expect_close(ours, theirs, fmt::format("{} {}", size, name));
     }
     at::globalContext().setAllowTF32CuDNN(true);
     return nlohmann::json::parse(made.out);
@@ -321,8 +336,8 @@ TEST_P(RfDetr, WeightsGoToAndComeFromLibreyoloAndDinov2) {
     backbone.at(name) = resized;
   for (const auto& [name, theirs] : backbone) {
     const at::Tensor& ours = from_dinov2.checkpoint.at(std::string(rfdetr::vit_prefix) + name);
-    // A patch of one colour gives about what it gave.
-    EXPECT_TRUE(theirs.dim() == 4 ? ours.sum({2, 3}).allclose(theirs.sum({2, 3}), 0, 0.1)
+    // A patch of one colour gives what it gave.
+    EXPECT_TRUE(theirs.dim() == 4 ? ours.sum({2, 3}).allclose(theirs.sum({2, 3}), 0, 1e-4)
                                   : ours.allclose(theirs, 0, 1e-6))
         << name;
   }

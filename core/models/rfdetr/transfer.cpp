@@ -1,8 +1,5 @@
 #include "models/rfdetr/transfer.h"
 
-#include <ATen/TensorOperators.h>
-#include <ATen/ops/upsample_bicubic2d.h>
-
 #include <numeric>
 
 #include "base/text.h"
@@ -28,9 +25,9 @@ void fit_positions(data::TensorFile& weights, int64_t grid) {
 Transfer convert_dinov2(data::TensorFile& weights) {
   for (auto [name, tensor] : std::exchange(weights.tensors, {})) {
     if (tensor.sizes().equals({vit_width, 3, dinov2_patch, dinov2_patch})) {
-      // More pixels are summed, so each counts less.
-      tensor = at::upsample_bicubic2d(tensor.to(at::kFloat), {patch, patch}, false) *
-               std::pow(1.0 * dinov2_patch / patch, 2);
+      // The new kernel answers a patch as the old one answers that patch, shrunk.
+      const at::Tensor shrinking = resize_matrix(patch, dinov2_patch);
+      tensor = shrinking.t().matmul(tensor.to(at::kFloat)).matmul(shrinking);
     }
     weights.tensors[std::string(vit_prefix) + name] = tensor;
   }
