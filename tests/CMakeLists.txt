@@ -43,8 +43,11 @@ if(REPRISE_ENGINE)
   if(REPRISE_CUDA)
     target_sources(engine_test PRIVATE gpu/gpu_test.cpp)
   endif()
-  reprise_test(cli_test SOURCES cli/cli_test.cpp cli/detection_test.cpp cli/ranks_test.cpp
-            cli/install_test.cpp cli/remote_test.cpp
+  reprise_test(rfdetr_test SOURCES models/rfdetr_test.cpp ops/detection_operations_test.cpp
+    LIBRARIES reprise_engine_support nlohmann_json::nlohmann_json)
+  reprise_test(cli_test
+    SOURCES cli/cli_test.cpp cli/detection_test.cpp cli/install_test.cpp cli/ranks_test.cpp
+            cli/remote_test.cpp
     LIBRARIES nlohmann_json::nlohmann_json reprise_remote)
   cmake_path(GET LibTorch_INCLUDE_DIR PARENT_PATH libtorch_folder)
   target_compile_definitions(cli_test PRIVATE LIBTORCH_FOLDER="${libtorch_folder}")

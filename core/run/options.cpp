@@ -117,7 +117,7 @@ void require_known_size(const Settings& model_defaults, const std::string& key) 
 }  // namespace
 
 std::string absolute_path(std::string_view text, const fs::path& folder) {
-  if (text.empty() || text.starts_with(builtin_prefix) || text == published_weights)
+  if (text.empty() || text.starts_with(builtin_prefix) || text.starts_with(hub_prefix))
     return std::string(text);
   const char* home = std::getenv("HOME");
   if (home && text.starts_with("~/")) return fs::path(home) / text.substr(2);
