@@ -71,7 +71,7 @@ void Recordings::end() {
                         has_ranks ? "" : ".json.gz");
   event_.dropped = recording.gpu.dropped;
   event_.note = recording.gpu.problem;
-  if (has_ranks) return gather(profile::to_trace(std::move(recording), trainer_.device().name()));
+  if (has_ranks) return gather(profile::to_trace(recording, trainer_.device().name()));
   writing_ = std::async(std::launch::async, [this, recording = std::move(recording), event = event_,
                                              device = trainer_.device().name()]() mutable {
     try {

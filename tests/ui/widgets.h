@@ -25,7 +25,7 @@ class User {
   }
 
   template <typename Condition>
-  void wait_until(const QString& what, Condition holds) const {
+  void wait_until(const QString& what, const Condition& holds) const {
     if (!QTest::qWaitFor(holds, 60'000)) throw std::runtime_error("never: " + what.toStdString());
   }
 

@@ -45,7 +45,7 @@ void ExportButton::save_picture(const std::filesystem::path& file) {
 }
 
 template <typename Write>
-void ExportButton::write_in_background(Write write) {
+void ExportButton::write_in_background(const Write& write) {
   setEnabled(false);
   setText("Exporting…");
   writing_.start(

@@ -19,7 +19,7 @@ class ExportButton : public QPushButton {
   void save_trace(const std::filesystem::path& file);
   void save_ranks(const std::filesystem::path& folder);
   template <typename Write>
-  void write_in_background(Write write);
+  void write_in_background(const Write& write);
   void finish(const QString& problem);
 
   TraceView& view_;
