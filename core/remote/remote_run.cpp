@@ -49,25 +49,30 @@ class RemoteRun final : public run::RunLink {
   bool live() const override { return live_; }
 
   fs::path fetch(const std::string& file) override {
-    const std::lock_guard lock(fetching_);
-    fs::path copy = run::file_in_run(copies_.path(), file);
-    const auto download = [&] {
-      const std::shared_ptr<Connection> connection = connected();
-      connection->download(run::file_in_run(folder_, file), copy, is_trace_file);
-    };
+    fs::path copy = run::file_in_run(copies_.path() / "run", file);
     // Recordings never change.
     if (file.starts_with("traces/") && is_regular_file(copy)) return copy;
+    return copy_here(run::file_in_run(locked([&] { return folder_; }), file), copy);
+  }
+
+  fs::path fetch_picture(const std::string& file) override {
+    return copy_here(file,
+                     run::file_in_run(copies_.path() / "data", fs::path(file).relative_path()));
+  }
+
+ private:
+  fs::path copy_here(const fs::path& original, const fs::path& copy) {
+    const std::lock_guard lock(fetching_);
     try {
-      download();
+      connected()->download(original, copy, is_trace_file);
     } catch (const Disconnected&) {
       // The host hangs up on a connection that has been idle.
       locked([&] { connection_.reset(); });
-      download();
+      connected()->download(original, copy, is_trace_file);
     }
     return copy;
   }
 
- private:
   template <typename Work>
   std::invoke_result_t<Work> locked(Work work) {
     const std::lock_guard lock(mutex_);

@@ -33,6 +33,9 @@ class RunLink {
   /// Throws InputError if the name leaves the run folder, and Error if the file cannot be had.
   virtual std::filesystem::path fetch(const std::string& file) = 0;
 
+  /// The same for a Picture's file, which lies in the dataset.
+  virtual std::filesystem::path fetch_picture(const std::string& file) { return file; }
+
   /// What holds up the events, such as "Decoding images, 40 %".
   virtual std::string preparation() { return {}; }
 

@@ -48,6 +48,7 @@ TEST_F(Remote, ARunIsSwitchedRecordedCutOffAndAttachedAgain) {
   EXPECT_EQ(history.graph_changes.back().wanted, run::Tier::step);
   const std::string file = history.recordings[0].file;
   EXPECT_EQ(read_file(link->fetch(file)), read_file(std::filesystem::path(odd) / file));
+  EXPECT_EQ(read_file(link->fetch_picture(config)), read_file(config));
 
   server->cut();
   read_until(*link, history, [&] { return link->preparation().ends_with("anything)"); });

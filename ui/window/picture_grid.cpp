@@ -7,6 +7,7 @@
 
 #include <ranges>
 
+#include "base/error.h"
 #include "common/colors.h"
 #include "common/latest_job.h"
 #include "common/text.h"
@@ -46,7 +47,14 @@ class PictureGrid::Pictures final : public QAbstractListModel {
     const QString file = to_qt(pictures[row].file);
     if (!thumbnails_.contains(file) && !reading_.running()) {
       reading_.start(
-          [file, room = cell](const std::stop_token&) { return read_thumbnail(file, room); },
+          [file, room = cell, link = link](const std::stop_token&) {
+            try {
+              return read_thumbnail(
+                  link ? to_qt(link->fetch_picture(file.toStdString()).string()) : file, room);
+            } catch (const Error&) {
+              return QImage();
+            }
+          },
           [this, file](QImage image) {
             thumbnails_.insert(file, new QImage(std::move(image)));
             emit dataChanged(index(0), index(rowCount({}) - 1));
@@ -58,6 +66,7 @@ class PictureGrid::Pictures final : public QAbstractListModel {
   const QSize cell;
   std::vector<run::Picture> pictures;
   std::vector<std::string> classes;
+  std::shared_ptr<run::RunLink> link;
   double confidence = 0;
 
  private:
@@ -142,6 +151,10 @@ void PictureGrid::show_pictures(std::vector<run::Picture> pictures,
                                 std::vector<std::string> classes) {
   pictures_->classes = std::move(classes);
   pictures_->replace(std::move(pictures));
+}
+
+void PictureGrid::set_link(std::shared_ptr<run::RunLink> link) {
+  pictures_->link = std::move(link);
 }
 
 void PictureGrid::set_confidence(double least) {

@@ -2,7 +2,7 @@
 
 #include <QListView>
 
-#include "run/detection.h"
+#include "run/run_link.h"
 
 namespace reprise::ui {
 
@@ -14,6 +14,8 @@ class PictureGrid : public QListView {
   PictureGrid(const QString& name, int side);
 
   void show_pictures(std::vector<run::Picture> pictures, std::vector<std::string> classes);
+  /// The pictures' files are then fetched through it.
+  void set_link(std::shared_ptr<run::RunLink> link);
   void set_confidence(double least);
 
  private:

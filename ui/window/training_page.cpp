@@ -122,6 +122,7 @@ void TrainingPage::send_learning_rate() {
 }
 
 void TrainingPage::refresh(const OpenRun& run) {
+  pictures_->set_link(run.address ? run.link : nullptr);
   const run::History& history = run.history;
   const auto& start = history.start;
   description_->setText(!start ? ""

@@ -1,3 +1,4 @@
+#include <nlohmann/json.hpp>
 #include <simdjson.h>
 
 #include "base/error.h"
@@ -36,13 +37,34 @@ class CocoFile {
       });
       for_each_in(root, "annotations", [&](JsonElement annotation) { add(annotation, pictures); });
     } catch (const simdjson::simdjson_error& error) {
-      throw InputError("{}: {}", place(), list_.empty() ? "not valid JSON" : error.what());
+      throw InputError("{}: {}", place(), list_.empty() ? syntax_error() : cause_of(error));
     } catch (const std::logic_error&) {
       throw InputError("{}: a number is missing or written as other text", place());
     }
   }
 
  private:
+  /// simdjson does not tell where.
+  std::string syntax_error() const {
+    try {
+      std::ignore = nlohmann::json::parse(read_text(file_), [](auto&&...) { return false; });
+    } catch (const nlohmann::json::exception& error) {
+      const std::string_view message = error.what();
+      return fmt::format("not valid JSON: {:.200}", message.substr(message.find("] ") + 2));
+    }
+    return "not valid JSON";
+  }
+
+  std::string cause_of(const simdjson::simdjson_error& error) const {
+    const char* keys = list_ == "images"       ? "id and file_name"
+                       : list_ == "categories" ? "id and name"
+                                               : "image_id, category_id and a bbox of numbers";
+    return fmt::format("{}; it needs {}",
+                       error.error() == simdjson::NO_SUCH_FIELD ? "a key is missing"
+                                                                : "a value is of the wrong kind",
+                       keys);
+  }
+
   std::string place() const {
     return list_.empty() ? file_.string()
                          : fmt::format("{}: {}[{}]", file_.string(), list_, entry_);
