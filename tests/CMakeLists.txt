@@ -43,6 +43,8 @@ if(REPRISE_ENGINE)
   if(REPRISE_CUDA)
     target_sources(engine_test PRIVATE gpu/gpu_test.cpp)
   endif()
+  reprise_test(exported_test SOURCES models/exported_test.cpp models/exported_refusal_test.cpp
+    LIBRARIES reprise_engine_support nlohmann_json::nlohmann_json)
   reprise_test(cli_test SOURCES cli/cli_test.cpp cli/detection_test.cpp
     LIBRARIES nlohmann_json::nlohmann_json)
 endif()
@@ -53,7 +55,7 @@ if(REPRISE_UI)
   reprise_test(ui_test SOURCES ui/main.cpp ui/timeline_test.cpp ui/window_test.cpp
     LIBRARIES reprise_window Qt6::Test)
   if(REPRISE_ENGINE)
-    target_sources(ui_test PRIVATE ui/flow_test.cpp)
+    target_sources(ui_test PRIVATE ui/exported_test.cpp ui/flow_test.cpp)
     add_library(flow_driver MODULE ui/flow_driver.cpp)
     target_link_libraries(flow_driver PRIVATE Qt6::Widgets Qt6::Test)
   endif()

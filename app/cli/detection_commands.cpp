@@ -4,8 +4,10 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "commands.h"
+#include "run/config_file.h"
 #include "run/engine.h"
 #include "run/report.h"
+#include "run/run_folder.h"
 #include "table.h"
 
 namespace reprise::cli {
@@ -108,15 +110,18 @@ void add_detection_commands(CLI::App& app) {
                       "A folder for predictions.json and the drawn images.");
 
   CLI::App* exporting =
-      app.add_subcommand("export", "Writes a detector as a .pt file for LibreYOLO.");
+      app.add_subcommand("export", "Writes a detector for LibreYOLO, or a .pt2 model's state dict.");
   const CLI::Option* weights = exporting->add_option("weights")
                                    ->description("A run folder or a safetensors file.")
                                    ->required();
   const CLI::Option* out = exporting->add_option("--out")->description(
-      "By default model.pt in the run folder, or beside the file.");
+      "By default model.pt or model.safetensors in the run folder, or beside the file.");
   exporting->callback([=] {
     std::filesystem::path file = weights->as<std::string>();
-    file = is_directory(file) ? file / "model.pt" : file.replace_extension(".pt");
+    const bool is_exported =
+        run::holds_run(file) && run::is_exported(run::read_config(file / run::config_name)["model"]);
+    file = is_directory(file) ? file / "model" : file;
+    file.replace_extension(is_exported ? ".safetensors" : ".pt");
     if (out->count() > 0) file = out->as<std::string>();
     if (file == weights->as<std::string>())
       throw InputError("{}: would be overwritten; give another --out", file.string());

@@ -6,6 +6,7 @@ find_package(simdjson REQUIRED)
 reprise_layer(data OBJECT
   SOURCES download.cpp image.cpp libreyolo_file.cpp safetensors.cpp stories.cpp token_data.cpp
           unpickle.cpp weights.cpp
+          image_classes.cpp zip_reader.cpp
           detection/coco_format.cpp detection/dataset.cpp detection/drawing.cpp
           detection/formats.cpp detection/image_store.cpp detection/scoring.cpp
           detection/shapes.cpp detection/unpack.cpp detection/voc_format.cpp

@@ -28,6 +28,9 @@ constexpr auto type_names = std::to_array<std::pair<std::string_view, at::Scalar
     {"I8", at::kChar},
     {"U8", at::kByte},
     {"BOOL", at::kBool},
+    {"U16", at::kUInt16},
+    {"U32", at::kUInt32},
+    {"C64", at::kComplexFloat},
 });
 
 at::Tensor view_of(const json& entry, std::string_view data,
@@ -93,6 +96,8 @@ void write_safetensors(const std::filesystem::path& path, const TensorFile& cont
     tensor = tensor.contiguous();
     const auto* type =
         std::ranges::find(type_names, tensor.scalar_type(), [](const auto& t) { return t.second; });
+    if (type == type_names.end())
+      throw Error("{}: the format has no type for {}", path.string(), name);
     header[name] = {{"dtype", type->first},
                     {"shape", tensor.sizes().vec()},
                     {"data_offsets", {offset, offset + tensor.nbytes()}}};

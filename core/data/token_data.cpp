@@ -82,9 +82,10 @@ void TokenData::require_known_tokens(std::string_view bytes) const {
                                          : first_at_least<uint32_t>(bytes, limit);
   if (position == size_) return;
   throw InputError(
-      "{}: token {} at byte {} (read as uint{}) is outside the model's vocabulary of {}; raise "
-      "architecture.vocab_size, or set data_format",
-      options_.source, token_in(bytes, position), position * width_, width_ * 8, limit);
+      "{}: token {} at byte {} (read as uint{}) is outside the model's vocabulary of {}; {}, or set "
+      "data_format",
+      options_.source, token_in(bytes, position), position * width_, width_ * 8, limit,
+      options_.larger_vocabulary);
 }
 
 uint32_t TokenData::token_in(std::string_view bytes, int64_t position) const {

@@ -17,6 +17,7 @@ class TokenData {
     int64_t sample_length = 0;
     int64_t vocabulary = 0;
     uint64_t seed = 0;
+    std::string larger_vocabulary = "raise architecture.vocab_size";  ///< How to get one.
   };
 
   /// Throws InputError.

@@ -6,6 +6,11 @@
 
 namespace reprise::data {
 
+bool is_no_weight(const std::string& name) {
+  return name.starts_with("optimizer.") || name.starts_with("ema.") ||
+         name.starts_with("random.") || name.ends_with("rotary_emb.inv_freq");
+}
+
 TensorFile read_weights(const std::filesystem::path& source) {
   std::filesystem::path file = source;
   for (const std::filesystem::path name :
@@ -19,11 +24,7 @@ TensorFile read_weights(const std::filesystem::path& source) {
   for (auto& [name, tensor] : content.tensors) {
     if (content.tensors.contains("ema." + name)) tensor = content.tensors.at("ema." + name);
   }
-  std::erase_if(content.tensors, [](const auto& named) {
-    const std::string& name = named.first;
-    return name.starts_with("optimizer.") || name.starts_with("ema.") ||
-           name.starts_with("random.") || name.ends_with("rotary_emb.inv_freq");
-  });
+  std::erase_if(content.tensors, [](const auto& named) { return is_no_weight(named.first); });
   return content;
 }
 

@@ -10,7 +10,7 @@
 
 namespace reprise::models {
 
-/// Fills an fp32 tensor on the host.
+/// Fills a tensor on the host, which is fp32 unless it is a counter.
 using Initializer = std::function<void(at::Tensor&, at::Generator&)>;
 Initializer constant(double value);
 Initializer uniform(double bound);
@@ -22,7 +22,7 @@ struct Parameter {
   enum class Role {
     trained,
     buffer,   ///< fp32 state that forward changes, such as a running mean.
-    counter,  ///< The same in int64, starting at 0.
+    counter,  ///< The same in int64. Without an initializer it starts at 0.
   };
   /// Rows that files hold under a name of their own.
   struct Part {

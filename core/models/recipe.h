@@ -52,6 +52,10 @@ class Recipe {
   virtual std::map<std::string, std::string> metadata() const { return {}; }
   /// Whether a tensor is not taken from the weights that the run starts with.
   virtual bool starts_afresh(const std::string& /*tensor*/) const { return false; }
+  /// Weights on the device that never change. Checkpoints hold them, and loading fills them.
+  virtual std::map<std::string, at::Tensor> fixed_tensors() const { return {}; }
+  /// The type that the run computes in; told before the first batch.
+  virtual void set_precision(at::ScalarType /*type*/) {}
   /// The micro-batches of the whole run; told before the first is asked for.
   virtual void set_length(int64_t /*batches*/) {}
 
@@ -86,7 +90,8 @@ struct Model {
 };
 
 const std::vector<Model>& all_models();
-/// In any letter case. Throws InputError, which suggests the nearest name.
-const Model& find_model(const std::string& name);
+/// By its name in any letter case, or by the path of a .pt2 file. Throws InputError, which suggests
+/// the nearest name.
+Model find_model(const std::string& name);
 
 }  // namespace reprise::models

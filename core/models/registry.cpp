@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "models/exported/recipe.h"
 #include "models/llama3/recipe.h"
 #include "models/recipe.h"
 #include "models/yolo9/recipe.h"
@@ -18,7 +19,8 @@ const std::vector<Model>& all_models() {
   return models;
 }
 
-const Model& find_model(const std::string& name) {
+Model find_model(const std::string& name) {
+  if (run::is_exported(name)) return exported::model_in(name);
   std::vector<std::string> names;
   for (const Model& model : all_models()) {
     if (model.name == lowercase(name)) return model;

@@ -22,6 +22,24 @@ struct ModelInfo {
   bool detects = false;
 };
 
+/// An exported model, and how the data of a run would feed it.
+struct ModelSummary {
+  struct Input {
+    std::string name;
+    std::string type;    ///< "float32[any, 3, 224, 224]"
+    std::string source;  ///< Empty while nothing feeds it.
+  };
+
+  int64_t parameters = 0;
+  std::vector<Input> inputs;
+  std::string loss;
+  std::string data;
+  unsigned kind = Option::exported;  ///< Bits of Option::Models.
+  Settings fixed;                    ///< What the file leaves no choice in.
+  std::vector<std::string> notes;
+  std::string problem;  ///< Why the data does not fit.
+};
+
 /// One line of `reprise doctor`.
 struct Finding {
   enum class Level { ok, note, problem };
@@ -62,9 +80,11 @@ class Engine {
   virtual std::unique_ptr<Job> prepare(Task task, const RunConfig& config,
                                        const OnProgress& progress) = 0;
 
+  virtual ModelSummary describe_model(const RunConfig& config) = 0;
   virtual DatasetSummary describe_data(const std::string& data, const OnProgress& progress) = 0;
   virtual Detections detect(const DetectRequest& request, const OnProgress& progress) = 0;
-  /// Writes a detector as a file that LibreYOLO loads, and returns its image size.
+  /// Writes a detector as a file that LibreYOLO loads, and returns its image size; or an exported
+  /// model's state dict as safetensors, and returns 0.
   virtual int64_t export_weights(const std::string& weights, const std::string& file) = 0;
 };
 

@@ -35,6 +35,9 @@ class LazyEngine final : public Engine {
                                const OnProgress& progress) override {
     return loaded().prepare(task, config, progress);
   }
+  ModelSummary describe_model(const RunConfig& config) override {
+    return loaded().describe_model(config);
+  }
   DatasetSummary describe_data(const std::string& data, const OnProgress& progress) override {
     return loaded().describe_data(data, progress);
   }

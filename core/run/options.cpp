@@ -124,6 +124,8 @@ void require_known_size(const Settings& model_defaults, const std::string& key) 
 
 }  // namespace
 
+bool is_exported(std::string_view model) { return lowercase(model).ends_with(".pt2"); }
+
 const Option& find_option(std::string_view key) {
   const std::string wanted = usual_key(key);
   std::vector<std::string> keys = {"architecture"};
@@ -153,8 +155,8 @@ std::string set(Settings& settings, std::string_view key, std::string_view text,
   const Option& option = find_option(key);
   RunConfig checked;
   assign(checked, option, text);
-  settings[name] =
-      option.path == Option::Path::none ? text_of(checked, option) : absolute_path(text, folder);
+  const bool is_path = name == "model" ? is_exported(text) : option.path != Option::Path::none;
+  settings[name] = is_path ? absolute_path(text, folder) : text_of(checked, option);
   return name;
 }
 

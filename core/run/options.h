@@ -24,6 +24,9 @@ inline constexpr std::string_view builtin_prefix = "builtin:";
 /// As `weights`, those that the model's authors publish.
 inline constexpr std::string_view published_weights = "hub:coco";
 
+/// Whether `model` names a file from torch.export, and not one of Reprise's own models.
+bool is_exported(std::string_view model);
+
 /// A complete, checked configuration. `options()` documents each member.
 struct RunConfig {
   std::string model;
@@ -40,6 +43,13 @@ struct RunConfig {
   double plain_epochs = 15;
   std::string residency = "auto";
   int64_t seed = 0;
+
+  std::string loss = "auto";
+  std::string inputs;
+  std::string pixels = "imagenet";
+  bool shuffle = true;
+  double validation_share = 0.1;
+  std::string eval_model;
 
   std::string optimizer = "adamw";
   double lr = 1e-3;
@@ -82,7 +92,16 @@ struct Option {
   using Field = std::variant<std::string RunConfig::*, int64_t RunConfig::*, double RunConfig::*,
                              bool RunConfig::*>;
   enum class Path { none, file, folder, either };
-  enum class Models { all, text, detectors };
+  /// Bits. An exported model has `exported` and the bit for its kind of data.
+  enum Models : unsigned {
+    text = 1,
+    detectors = 2,
+    exported = 4,
+    exported_tensors = 8,
+    exported_images = 16,
+    exported_text = 32,
+    all = 63,
+  };
 
   std::string_view key;
   Field field;
@@ -93,7 +112,7 @@ struct Option {
   double least = 0;
   double most = 1e12;
   Path path = Path::none;
-  Models models = Models::all;  ///< Those that it has an effect on.
+  unsigned models = Models::all;  ///< Those that it has an effect on.
 };
 
 std::span<const Option> options();

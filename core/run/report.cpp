@@ -76,6 +76,12 @@ std::string describe(const std::map<std::string, double>& metrics) {
 }
 
 std::string describe_export(const std::string& file, int64_t image_size) {
+  if (image_size == 0) {
+    return fmt::format(
+        "Wrote {}. The module that was exported loads it with\n"
+        "model.load_state_dict(safetensors.torch.load_file(path))",
+        file);
+  }
   std::string quoted;
   for (const char letter : file) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
   return fmt::format(

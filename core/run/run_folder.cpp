@@ -7,6 +7,7 @@
 #include <charconv>
 
 #include "base/error.h"
+#include "run/options.h"
 
 namespace reprise::run {
 namespace fs = std::filesystem;
@@ -53,7 +54,7 @@ std::vector<fs::path> list_runs(const fs::path& parent) {
 }
 
 fs::path next_run_folder(const fs::path& parent, std::string_view model) {
-  const std::string stem = fmt::format("{}-", model);
+  const std::string stem = (is_exported(model) ? fs::path(model).stem() : model).string() + "-";
   int64_t highest = 0;
   std::error_code unreadable;
   for (const fs::path& entry : fs::directory_iterator(parent, unreadable)) {

@@ -51,9 +51,11 @@ void write_if_finite(const fs::path& file, const FlatState& state,
 }  // namespace
 
 void load_weights(Store& store, const data::TensorFile& content, const fs::path& file,
-                  const std::function<bool(const std::string&)>& is_left_out) {
-  const auto all = store.named(
+                  const std::function<bool(const std::string&)>& is_left_out,
+                  std::map<std::string, at::Tensor> fixed) {
+  auto all = store.named(
       {{"values", store.state().at("values")}, {"counters", store.state().at("counters")}});
+  all.merge(fixed);
   auto targets = all;
   if (is_left_out)
     std::erase_if(targets, [&](const auto& named) { return is_left_out(named.first); });
@@ -103,6 +105,7 @@ void load_checkpoint(Trainer& trainer, const fs::path& file) {
       content.tensors, [](const auto& named) { return named.first.starts_with("ema."); });
   if (!has_average) state.erase("ema");
   copy_by_name(trainer.store().named(state), content, file);
+  copy_by_name(trainer.recipe().fixed_tensors(), content, file);
   if (!has_average) trainer.store().reset_average();
   const auto random = content.tensors.find(random_state_name(trainer.device()));
   if (random != content.tensors.end())
@@ -143,6 +146,8 @@ void CheckpointFile::stage(const FlatState& state, data::TensorFile extras, int6
   waiting_->step = trainer_.progress().step;
   waiting_->due_after = due_after;
   waiting_->content = std::move(extras);
+  for (const auto& [name, tensor] : trainer_.recipe().fixed_tensors())
+    waiting_->content.tensors[name] = tensor.cpu();
   waiting_->content.metadata.merge(trainer_.recipe().metadata());
   waiting_->content.metadata.insert({{"format", "pt"},
                                      {"format_version", std::to_string(run::format_version)},

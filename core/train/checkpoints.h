@@ -11,7 +11,8 @@ namespace reprise::train {
 /// Throws InputError, which names `file`, unless every tensor has its place and every place its
 /// tensor.
 void load_weights(Store& store, const data::TensorFile& content, const std::filesystem::path& file,
-                  const std::function<bool(const std::string&)>& is_left_out = {});
+                  const std::function<bool(const std::string&)>& is_left_out = {},
+                  std::map<std::string, at::Tensor> fixed = {});
 
 /// Restores all that a run needs to go on, in place. Throws InputError.
 void load_checkpoint(Trainer& trainer, const std::filesystem::path& file);

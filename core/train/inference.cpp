@@ -13,6 +13,7 @@
 #include "data/parallel.h"
 #include "data/weights.h"
 #include "models/detection/finder.h"
+#include "models/exported/state.h"
 #include "run/config_file.h"
 #include "run/run_folder.h"
 #include "train/checkpoints.h"
@@ -148,6 +149,7 @@ run::Detections detect(const run::DetectRequest& request, const run::OnProgress&
 }
 
 int64_t export_weights(const std::string& weights, const std::string& file) {
+  if (models::exported::write_state_dict(weights, file)) return 0;
   const data::TensorFile content = read_detector(weights);
   if (std::filesystem::path(file).extension() != ".pt")
     throw InputError("{}: the name of an export ends in .pt", file);

@@ -127,9 +127,10 @@ class TrainingJob final : public run::Job {
     const auto starts_afresh = [&](const std::string& name) {
       return trainer_->recipe().starts_afresh(name);
     };
-    if (!weights || std::ranges::any_of(weights->tensors | std::views::keys, starts_afresh))
+    const auto tensors = store.named(store.state());
+    if (!weights || std::ranges::any_of(tensors | std::views::keys, starts_afresh))
       store.initialize(config_.seed);
-    if (weights) load_weights(store, *weights, config_.weights, starts_afresh);
+    if (weights) load_weights(store, *weights, config_.weights, starts_afresh, trainer_->recipe().fixed_tensors());
     store.reset_average();
   }
 

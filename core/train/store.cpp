@@ -103,11 +103,12 @@ void Store::bind(at::ScalarType precision) {
 void Store::initialize(uint64_t seed) {
   // On the host, so that a seed gives the same weights on every device.
   at::Generator random = at::detail::createCPUGenerator(seed);
-  const std::map<std::string, at::Tensor> views = named({{"values", state_["values"]}});
+  const std::map<std::string, at::Tensor> views = 
+      named({{"values", state_["values"]}, {"counters", state_["counters"]}});
   for (const Placed& placed : placed_) {
-    if (placed.parameter.role == Role::counter) continue;
     for (const models::Parameter::Part& part : placed.parameter.parts) {
-      at::Tensor drawn = at::empty(part.shape);
+      if (!part.initialize) continue;
+      at::Tensor drawn = at::empty(part.shape, views.at(part.name).scalar_type());
       part.initialize(drawn, random);
       views.at(part.name).copy_(drawn);
     }

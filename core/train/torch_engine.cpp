@@ -3,6 +3,7 @@
 
 #include "data/detection/dataset.h"
 #include "graph/graphed_function.h"
+#include "models/exported/recipe.h"
 #include "train/inference.h"
 #include "train/job.h"
 
@@ -49,6 +50,10 @@ class TorchEngine final : public run::Engine {
     named.model = model.name;
     return in_users_words(
         [&] { return make_job(task, named, model, graph::open_device(config.device), progress); });
+  }
+
+  run::ModelSummary describe_model(const run::RunConfig& config) override {
+    return in_users_words([&] { return models::exported::summarize(config); });
   }
 
   run::DatasetSummary describe_data(const std::string& data,

@@ -29,6 +29,7 @@ Trainer::Trainer(const run::RunConfig& config, std::unique_ptr<graph::Device> de
       pipeline_(*device_),
       pool_(*device_, {config.graph_warmup, config.graph_shapes}),
       stepper_(*recipe_, store_, *device_, pool_, tiers_, config) {
+  recipe_->set_precision(type_named(config.precision));
   // Backward then runs on this thread, where its scopes and hooks are.
   c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
   at::globalContext().setDeterministicAlgorithms(config.deterministic, /*warn_only=*/false);

@@ -73,6 +73,7 @@ class FakeEngine final : public run::Engine {
  public:
   std::vector<run::ModelInfo> models() override { return {{"fake", 1}}; }
   std::vector<run::Finding> examine() override { return {}; }
+  run::ModelSummary describe_model(const run::RunConfig&) override { return {}; }
   run::DatasetSummary describe_data(const std::string&, const run::OnProgress&) override {
     return {};
   }

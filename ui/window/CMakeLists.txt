@@ -1,6 +1,7 @@
 reprise_layer(window
   SOURCES banner.cpp compare_page.cpp curves.cpp graph_switch.cpp main_window.cpp manual.cpp
           new_run_page.cpp open_run.cpp open_trace_page.cpp resources.cpp run_form.cpp run_list.cpp run_page.cpp
+          model_preview.cpp
           dataset_preview.cpp detect_page.cpp picture_grid.cpp run_plot.cpp run_status.cpp timeline_page.cpp training_page.cpp
   PUBLIC reprise_run reprise_timeline
   PRIVATE QCustomPlotQt6::QCustomPlotQt6 Qt6::PrintSupport)

@@ -143,6 +143,9 @@ void MainWindow::open(const fs::path& path) {
     } catch (const InputError& error) {
       new_run_->show_problem(error.what());
     }
+  } else if (run::is_exported(whole.string())) {
+    show_form();
+    new_run_->fill({{"model", whole}});
   } else {
     show_page(trace_page_, whole.filename());
     trace_page_->open(whole);

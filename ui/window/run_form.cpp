@@ -9,8 +9,10 @@
 #include <QTimer>
 #include <QToolButton>
 
+#include "base/error.h"
 #include "common/text.h"
 #include "window/dataset_preview.h"
+#include "window/model_preview.h"
 
 namespace reprise::ui {
 namespace {
@@ -61,7 +63,7 @@ QWidget* add_labelled(QVBoxLayout& form, const QString& text, QBoxLayout* field)
 }  // namespace
 
 RunForm::RunForm(std::shared_ptr<run::Engine> engine)
-    : engine_(std::move(engine)), sizes_(new QLineEdit), preview_(new DatasetPreview(engine_)) {
+    : engine_(std::move(engine)), sizes_(new QLineEdit), preview_(new DatasetPreview(engine_)), model_preview_(new ModelPreview(engine_)) {
   auto* column = new QVBoxLayout(this);
   column->setContentsMargins(0, 0, 0, 0);
   column->setSpacing(2);
@@ -71,30 +73,49 @@ RunForm::RunForm(std::shared_ptr<run::Engine> engine)
     if (std::exchange(section, option.section) != option.section)
       form = add_section(*column, to_qt(section));
     add_row(*form, option);
-    if (option.key == "data") form->addWidget(preview_);
+    if (option.key != "data") continue;
+    form->addWidget(preview_);
+    form->addWidget(model_preview_);
   }
   sizes_->setObjectName("field architecture");
   auto* row = new QHBoxLayout;
   row->addWidget(sizes_);
   add_labelled(*add_section(*column, "Architecture"), "Sizes", row);
+  fields_["inputs"]->setPlaceholderText("matched by name; or such as x=pixels, target=digit");
   fields_["out"]->setPlaceholderText("a new folder under runs");
-  fields_["weights"]->setPlaceholderText("none: start from scratch");
   connect(models_, &QComboBox::currentTextChanged, this, &RunForm::follow_model);
   connect(weights_, &QComboBox::currentTextChanged, this, &RunForm::load_defaults);
   // A dataset is read once the typing rests.
   auto* rest = new QTimer(this);
   rest->setSingleShot(true);
   rest->setInterval(500);
-  for (const char* key : {"model", "data"})
-    connect(fields_[key], &QLineEdit::textChanged, rest, qOverload<>(&QTimer::start));
-  connect(rest, &QTimer::timeout, this, &RunForm::preview_data);
+  for (const auto& [key, field] : fields_)
+    connect(field, &QLineEdit::textChanged, rest, qOverload<>(&QTimer::start));
+  connect(rest, &QTimer::timeout, this, &RunForm::preview);
+  connect(model_preview_, &ModelPreview::described, this, &RunForm::follow_export);
   follow_model();
 }
 
-void RunForm::preview_data() {
+void RunForm::preview() {
   run::Settings typed;
   run::set(typed, "data", detects_ ? fields_["data"]->text().left(1000).toStdString() : "");
   preview_->show_dataset(typed["data"]);
+  try {
+    const bool is_exported = run::is_exported(models_->currentText().trimmed().toStdString());
+    model_preview_->show_model(is_exported ? settings() : run::Settings());
+  } catch (const InputError& error) {
+    model_preview_->show_problem(error.what());
+  }
+}
+
+void RunForm::follow_export(const run::ModelSummary& model) {
+  show_rows_for(model.kind);
+  fixed_ = model.fixed;
+  show_defaults();
+}
+
+void RunForm::show_rows_for(unsigned models) {
+  for (const auto& [option, row] : rows_) row->setVisible((option->models & models) != 0);
 }
 
 void RunForm::follow_model() {
@@ -105,8 +126,12 @@ void RunForm::follow_model() {
     if (weights_->currentText() == (detects ? "" : published))
       weights_->setEditText(detects ? published : "");
   }
-  for (const auto& toggle : row_togglers_) toggle(detects);
+  const bool is_exported = run::is_exported(models_->currentText().trimmed().toStdString());
+  show_rows_for(is_exported ? run::Option::exported : detects ? run::Option::detectors : run::Option::text);
+  fixed_.clear();
+  fields_["weights"]->setPlaceholderText(is_exported ? "none: start from those in the file" : "none: start from scratch");
   fields_["data"]->setPlaceholderText(
+      is_exported ? "a safetensors file, a folder of images by class, or text or tokens" :
       detects ? "the folder or zip of a YOLO, COCO or VOC dataset, or builtin:shapes"
               : "a text file, a file of tokens, or builtin:stories");
   load_defaults();
@@ -135,20 +160,17 @@ void RunForm::add_row(QVBoxLayout& form, const run::Option& option) {
   field->setToolTip(plain_tooltip(to_qt(option.help)));
   fields_[std::string(option.key)] = field;
   add_browse_button(*row, field, option);
-  QWidget* holder = add_labelled(form, to_qt(option.label), row);
-  if (option.models == run::Option::Models::all) return;
-  row_togglers_.emplace_back([holder, &option](bool detects) {
-    holder->setVisible(detects == (option.models == run::Option::Models::detectors));
-  });
+  rows_[&option] = add_labelled(form, to_qt(option.label), row);
 }
 
 void RunForm::add_browse_button(QBoxLayout& row, QLineEdit* field, const run::Option& option) {
   using Path = run::Option::Path;
   for (const Path kind : {Path::file, Path::folder}) {
     if (option.path != kind && option.path != Path::either) continue;
-    auto* browse = new QPushButton(kind == Path::file ? "File…" : "Folder…");
+    auto* browse = new QPushButton(option.key == "model" ? "Your .pt2 file…" : kind == Path::file ? "File…" : "Folder…");
     connect(browse, &QPushButton::clicked, this, [this, field, kind, title = to_qt(option.label)] {
-      const QString path = kind == Path::file ? QFileDialog::getOpenFileName(this, title)
+      const QString filter = field == fields_["model"] ? "Exported PyTorch models (*.pt2)" : "";
+      const QString path = kind == Path::file ? QFileDialog::getOpenFileName(this, title, {}, filter)
                                               : QFileDialog::getExistingDirectory(this, title);
       if (!path.isEmpty()) field->setText(path);
     });
@@ -172,19 +194,28 @@ void RunForm::load_models() {
 }
 
 void RunForm::load_defaults() {
-  if (models_->findText(models_->currentText()) < 0) return;
+  run::Settings typed;
+  run::set(typed, "model", models_->currentText().left(1000).toStdString());
+  if (models_->findText(models_->currentText()) < 0 && !run::is_exported(typed["model"])) return;
   asking_defaults_.start(
-      [engine = engine_, model = models_->currentText().toStdString(),
+      [engine = engine_, model = typed["model"],
        tunes = !weights_->currentText().isEmpty()](const std::stop_token&) {
         return run::to_settings(run::make_config(engine->model_defaults(model, tunes), {}));
       },
       [this](const run::Settings& defaults) {
-        for (const auto& [key, field] : fields_) {
-          if (!defaults.at(key).empty()) field->setPlaceholderText(to_qt(defaults.at(key)));
-        }
-        sizes_->setPlaceholderText("such as hidden_size=512, num_hidden_layers=8");
-        sizes_->setToolTip(plain_tooltip(sizes_in(defaults, "\n")));
+        defaults_ = defaults;
+        show_defaults();
       });
+}
+
+void RunForm::show_defaults() {
+  for (const auto& [key, value] : defaults_) {
+    if (value.empty() || !fields_.contains(key)) continue;
+    fields_[key]->setPlaceholderText(
+        to_qt(fixed_.contains(key) ? fixed_.at(key) + ", fixed by the file" : value));
+  }
+  sizes_->setPlaceholderText("such as hidden_size=512, num_hidden_layers=8");
+  sizes_->setToolTip(plain_tooltip(sizes_in(defaults_, "\n")));
 }
 
 run::Settings RunForm::settings() const {

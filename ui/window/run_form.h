@@ -16,6 +16,7 @@ class QLineEdit;
 namespace reprise::ui {
 
 class DatasetPreview;
+class ModelPreview;
 
 /// A field for each option. An empty field takes the model's default, which it shows faintly.
 class RunForm : public QWidget {
@@ -36,8 +37,11 @@ class RunForm : public QWidget {
  private:
   void add_row(QVBoxLayout& form, const run::Option& option);
   void load_defaults();
+  void show_defaults();
   void follow_model();
-  void preview_data();
+  void show_rows_for(unsigned models);
+  void preview();
+  void follow_export(const run::ModelSummary& model);
   void add_browse_button(QBoxLayout& row, QLineEdit* field, const run::Option& option);
 
   std::shared_ptr<run::Engine> engine_;
@@ -46,9 +50,11 @@ class RunForm : public QWidget {
   QComboBox* weights_ = nullptr;
   QLineEdit* sizes_;
   DatasetPreview* preview_;
+  ModelPreview* model_preview_;
   std::set<QString> detectors_;
-  /// Shows or hides each row that only some models have.
-  std::vector<std::function<void(bool detects)>> row_togglers_;
+  std::map<const run::Option*, QWidget*> rows_;
+  run::Settings defaults_;
+  run::Settings fixed_;  ///< By the exported model.
   bool detects_ = false;
   LatestJob listing_, asking_defaults_;
 };

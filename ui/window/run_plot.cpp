@@ -228,7 +228,7 @@ void RunPlot::add_precision_graphs() {
   axis->setRange(0, 1.05);
   loss_->insetLayout()->setInsetAlignment(
       0, Qt::AlignRight | (detects ? Qt::AlignVCenter : Qt::AlignTop));
-  if (!detects) return;
+  if (!detects) return add_extra_graphs();
   for (const auto& [key, name, color] :
        {std::tuple("map50", "mAP50", colors.capture), {"map50_95", "mAP50-95", colors.text}}) {
     QCPGraph* graph = add_graph(loss_, color, name);
@@ -239,6 +239,32 @@ void RunPlot::add_precision_graphs() {
         graph->addData(static_cast<double>(event.step), event.metrics.at(key));
     }
   }
+}
+
+/// What an exported model's validation measures beside the loss.
+void RunPlot::add_extra_graphs() {
+  constexpr size_t most_graphs = 6;
+  if (!run_->history.start || !run::is_exported(run_->history.start->model)) return;
+  QCPAxis* axis = loss_->axis(QCPAxis::atRight);
+  std::map<std::string, QCPGraph*> graphs;
+  for (const run::EvalEvent& event : run_->history.evaluations) {
+    for (const auto& [name, value] : event.metrics) {
+      if (name == "loss" || (graphs.size() == most_graphs && !graphs.contains(name))) continue;
+      QCPGraph*& graph = graphs[name];
+      if (!graph) {
+        graph = add_graph(loss_, Colors(palette()).series(others_.size() + graphs.size()), to_qt(name).left(40));
+        graph->setValueAxis(axis);
+        graph->setScatterStyle(QCPScatterStyle(QCPScatterStyle::ssDisc, 5));
+      }
+      graph->addData(static_cast<double>(event.step), std::isfinite(value) ? value : qQNaN());
+    }
+  }
+  if (graphs.empty()) return;
+  axis->setVisible(true);
+  axis->setLabel(graphs.size() == 1 ? to_qt(graphs.begin()->first).left(40) : "other metrics");
+  axis->rescale();
+  axis->scaleRange(1.1);
+  loss_->insetLayout()->setInsetAlignment(0, Qt::AlignRight | Qt::AlignVCenter);
 }
 
 void RunPlot::refresh() {

@@ -37,6 +37,7 @@ class RunPlot : public QWidget {
   void apply_colors();
   void fill_graphs();
   void add_precision_graphs();
+  void add_extra_graphs();
   QCPGraph* add_graph(QCPAxisRect* area, const QColor& color, const QString& name);
   std::optional<size_t> mark_at(QPoint point) const;
 

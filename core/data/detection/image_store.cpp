@@ -14,9 +14,8 @@
 #include "data/parallel.h"
 
 namespace reprise::data {
-namespace {
 
-at::Tensor room_for(int64_t bytes) {
+at::Tensor room_for_pixels(int64_t bytes) {
   if (bytes <= ::sysconf(_SC_PHYS_PAGES) / 4 * ::sysconf(_SC_PAGESIZE))
     return at::empty({bytes}, at::kByte);
   // The mapping outlives the file's name, so nothing is left behind however the program ends.
@@ -31,11 +30,9 @@ at::Tensor room_for(int64_t bytes) {
   return at::from_file(file.string(), /*shared=*/true, bytes, at::kByte);
 }
 
-}  // namespace
-
 ImageStore::ImageStore(std::span<run::Picture> pictures, int64_t size,
                        const run::OnProgress& progress)
-    : pixels_(room_for(bytes_for(pictures.size(), size)).view({-1, size, size, 3})),
+    : pixels_(room_for_pixels(bytes_for(pictures.size(), size)).view({-1, size, size, 3})),
       extents_(pictures.size()) {
   for_each_in_parallel(
       std::ssize(pictures),

@@ -8,6 +8,10 @@
 
 namespace reprise::data {
 
+/// Bytes on the host. Up to a quarter of the memory they lie there, and beyond it in a nameless file
+/// in the cache. Throws InputError.
+at::Tensor room_for_pixels(int64_t bytes);
+
 /// Images that are decoded once and scaled so that their longer side is `size`. Each lies at the
 /// top left of its own square in `pixels()`.
 class ImageStore {
@@ -17,8 +21,7 @@ class ImageStore {
     int32_t height = 0;
   };
 
-  /// Fills in the pictures' own sizes. Up to a quarter of the memory the pixels are kept there, and
-  /// beyond it in a nameless file in the cache. Throws InputError.
+  /// Fills in the pictures' own sizes. Throws InputError.
   ImageStore(std::span<run::Picture> pictures, int64_t size, const run::OnProgress& progress);
 
   static int64_t bytes_for(size_t count, int64_t size) {

@@ -1,0 +1,156 @@
+#include "models/exported/operators.h"
+
+#include <ATen/ScalarOps.h>
+#include <ATen/ops/where.h>
+
+#include <cmath>
+#include <numeric>
+
+#include "base/error.h"
+
+namespace reprise::models::exported {
+namespace {
+
+const std::map<std::string, std::string> stand_ins = {
+    // Export drops a contiguous() that did nothing on its device, where strides may be others.
+    {"view.default", "reshape.default"},
+    {"_unsafe_view.default", "reshape.default"},
+    {"_unsafe_index.Tensor", "index.Tensor"},
+    {"_unsafe_index_put.default", "index_put.default"}};
+
+void require_harmless(const c10::FunctionSchema& schema, const std::string& name) {
+  for (const c10::Argument& argument : schema.arguments()) {
+    if (argument.name() == "filename" || name == "_print")
+      throw InputError("it reads or writes a file, which no model may");
+  }
+  // These move a tensor's memory, or take indices and sizes on trust.
+  constexpr std::array words = {"backward", "sparse", "nested",    "mkldnn", "cudnn",  "miopen",
+                                "resize",   "_alias", "_unsafe",   "_test",  "_sobol", "_cufft",
+                                "_helper",  "packed", "quantized", "_adam",  "_sgd",   "_impl"};
+  if (name.starts_with("set_") || name == "set" ||
+      std::ranges::any_of(words, [&](const char* word) { return name.find(word) != name.npos; })) {
+    throw InputError("it can reach memory outside its tensors, and is refused");
+  }
+}
+
+/// `x[mask] = value` asks the host how many places there are, unless it is done as a choice.
+bool put_by_choosing(torch::jit::Stack& stack, bool in_place) {
+  const at::Tensor self = stack[0].toTensor();
+  const auto indices = stack[1].toListRef();
+  if (indices.size() != 1 || !indices[0].isTensor() || stack[3].toBool()) return false;
+  at::Tensor mask = indices[0].toTensor();
+  const at::Tensor value = stack[2].toTensor();
+  if (mask.scalar_type() != at::kBool || value.dim() != 0) return false;
+  while (mask.dim() < self.dim()) mask = mask.unsqueeze(-1);
+  const at::Tensor chosen = at::where(mask, value.to(self.scalar_type()), self);
+  stack = {in_place ? self.copy_(chosen) : chosen};
+  return true;
+}
+
+/// Wide enough for every int64.
+using Number = long double;
+using Numbers = std::vector<Number>;
+
+Number floor_of_quotient(const Numbers& n) { return std::floor(n.at(0) / n.at(1)); }
+int64_t bits_of(Number number) { return std::llround(number); }
+
+const std::map<std::string, Number (*)(const Numbers&)> formulas = {
+    {"_operator.add", [](const Numbers& n) { return n.at(0) + n.at(1); }},
+    {"_operator.sub", [](const Numbers& n) { return n.at(0) - n.at(1); }},
+    {"_operator.mul", [](const Numbers& n) { return n.at(0) * n.at(1); }},
+    {"_operator.truediv", [](const Numbers& n) { return n.at(0) / n.at(1); }},
+    {"_operator.floordiv", floor_of_quotient},
+    {"_operator.mod", [](const Numbers& n) { return n.at(0) - floor_of_quotient(n) * n.at(1); }},
+    {"_operator.pow", [](const Numbers& n) { return std::pow(n.at(0), n.at(1)); }},
+    {"_operator.neg", [](const Numbers& n) { return -n.at(0); }},
+    {"_operator.pos", [](const Numbers& n) { return n.at(0); }},
+    {"_operator.abs", [](const Numbers& n) { return std::abs(n.at(0)); }},
+    {"_operator.lshift", [](const Numbers& n) { return n.at(0) * std::exp2(n.at(1)); }},
+    {"_operator.rshift", [](const Numbers& n) { return std::floor(n.at(0) / std::exp2(n.at(1))); }},
+    {"_operator.and_", [](const Numbers& n) -> Number { return bits_of(n.at(0)) & bits_of(n.at(1)); }},
+    {"_operator.or_", [](const Numbers& n) -> Number { return bits_of(n.at(0)) | bits_of(n.at(1)); }},
+    {"_operator.eq", [](const Numbers& n) -> Number { return n.at(0) == n.at(1); }},
+    {"_operator.ne", [](const Numbers& n) -> Number { return n.at(0) != n.at(1); }},
+    {"_operator.lt", [](const Numbers& n) -> Number { return n.at(0) < n.at(1); }},
+    {"_operator.le", [](const Numbers& n) -> Number { return n.at(0) <= n.at(1); }},
+    {"_operator.gt", [](const Numbers& n) -> Number { return n.at(0) > n.at(1); }},
+    {"_operator.ge", [](const Numbers& n) -> Number { return n.at(0) >= n.at(1); }},
+    {"math.trunc", [](const Numbers& n) { return std::trunc(n.at(0)); }},
+    {"math.floor", [](const Numbers& n) { return std::floor(n.at(0)); }},
+    {"math.ceil", [](const Numbers& n) { return std::ceil(n.at(0)); }},
+    {"torch.sym_int", [](const Numbers& n) { return std::trunc(n.at(0)); }},
+    {"torch.sym_float", [](const Numbers& n) { return n.at(0); }},
+    {"torch.sym_not", [](const Numbers& n) -> Number { return n.at(0) == 0; }},
+    {"torch.sym_ite", [](const Numbers& n) { return n.at(0) != 0 ? n.at(1) : n.at(2); }},
+    {"torch.sym_max", [](const Numbers& n) { return std::max(n.at(0), n.at(1)); }},
+    {"torch.sym_min", [](const Numbers& n) { return std::min(n.at(0), n.at(1)); }},
+    {"torch._sym_sqrt", [](const Numbers& n) { return std::sqrt(n.at(0)); }}};
+
+}  // namespace
+
+Operator find_operator(const std::string& target) {
+  constexpr std::string_view aten = "torch.ops.aten.";
+  if (!target.starts_with(aten))
+    throw InputError("it is unknown; Reprise runs only PyTorch's own aten operators");
+  std::string name = target.substr(aten.size());
+  if (stand_ins.contains(name)) name = stand_ins.at(name);
+  const std::string overload = name.substr(name.find('.') + 1);
+  name = name.substr(0, name.find('.'));
+  const std::optional<c10::OperatorHandle> handle = c10::Dispatcher::singleton().findSchema(
+      {"aten::" + name, overload == "default" ? "" : overload});
+  if (!handle) throw InputError("it is unknown to this LibTorch");
+  require_harmless(handle->schema(), name);
+  const bool puts = (name == "index_put" || name == "index_put_") && overload == "default";
+  return {*handle, [op = *handle, puts, in_place = name.ends_with('_')](torch::jit::Stack& stack) {
+            if (!puts || !put_by_choosing(stack, in_place)) op.callBoxed(stack);
+          }};
+}
+
+Call find_arithmetic(const std::string& target, c10::TypeKind result) {
+  if (!formulas.contains(target)) return {};
+  return [formula = formulas.at(target), result](torch::jit::Stack& stack) {
+    Numbers numbers;
+    for (const c10::IValue& value : stack) {
+      numbers.push_back(value.isDouble() ? value.toDouble()
+                                         : static_cast<Number>(value.toScalar().toLong()));
+    }
+    const Number number = formula(numbers);
+    TORCH_CHECK(result != c10::TypeKind::IntType || std::abs(number) < 0x1p63,
+                "the result is no integer");
+    stack = {result == c10::TypeKind::IntType    ? c10::IValue(bits_of(number))
+             : result == c10::TypeKind::BoolType ? c10::IValue(number != 0)
+                                                 : c10::IValue(static_cast<double>(number))};
+  };
+}
+
+std::optional<c10::IValue> passed_as(c10::TypeKind kind, const c10::IValue& value) {
+  const bool is_whole = value.isInt() || value.isBool();
+  const bool is_number = is_whole || value.isDouble() || value.isComplexDouble();
+  const auto only_if = [&](bool fits) { return fits ? std::optional(value) : std::nullopt; };
+  switch (kind) {
+    case c10::TypeKind::TensorType:
+      if (is_number) return c10::IValue(at::native::wrapped_scalar_tensor(value.toScalar()));
+      return value.isNone() ? std::optional<c10::IValue>(at::Tensor()) : only_if(value.isTensor());
+    case c10::TypeKind::FloatType:
+      if (is_whole) return c10::IValue(value.toScalar().toDouble());
+      return only_if(value.isDouble());
+    case c10::TypeKind::IntType:
+      if (value.isBool()) return c10::IValue(value.toScalar().toLong());
+      return only_if(value.isInt());
+    case c10::TypeKind::BoolType:
+      if (value.isInt()) return c10::IValue(value.toInt() != 0);
+      return only_if(value.isBool());
+    case c10::TypeKind::NumberType:
+      return only_if(is_number);
+    case c10::TypeKind::StringType:
+      return only_if(value.isString());
+    case c10::TypeKind::DeviceObjType:
+      return only_if(value.isDevice());
+    case c10::TypeKind::AnyType:
+      return value;
+    default:
+      return std::nullopt;
+  }
+}
+
+}  // namespace reprise::models::exported

@@ -1,0 +1,209 @@
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+#include "engine_support/harness.h"
+#include "models/exported/recipe.h"
+#include "support/exported_cases.h"
+
+namespace reprise::testing {
+namespace {
+
+using ::testing::HasSubstr;
+
+run::Settings on_case(const std::string& model, const std::string& data, run::Settings more = {}) {
+  more.insert({{"model", exported_case(model + ".pt2")},
+               {"data", data.starts_with("builtin:") ? data : exported_case(data)},
+               {"steps", "12"},
+               {"eval_every", "4"},
+               {"warmup_steps", "0"},
+               {"precision", "fp32"},
+               {"lr", "0.01"}});
+  return more;
+}
+
+run::Settings medley(run::Settings more = {}) {
+  return on_case("medley", "table.safetensors", std::move(more));
+}
+
+nlohmann::json expected(const std::string& name) {
+  return nlohmann::json::parse(read_file(exported_case("expected.json"))).at(name);
+}
+
+std::vector<std::string> sources(const run::Settings& settings) {
+  const run::ModelSummary summary = models::exported::summarize(
+      run::make_config(models::find_model(settings.at("model")).defaults, settings));
+  EXPECT_EQ(summary.problem, "");
+  std::vector<std::string> all;
+  std::ranges::transform(summary.inputs, std::back_inserter(all), &run::ModelSummary::Input::source);
+  return all;
+}
+
+class Exported : public OnDevice {
+ protected:
+  void SetUp() override {
+    REQUIRE_REFERENCE_PYTHON();
+    OnDevice::SetUp();
+  }
+
+  static double last_metric(const Trained& run, const std::string& name) {
+    return run.history.evaluations.back().metrics.at(name);
+  }
+};
+RUN_ON_BOTH_DEVICES(Exported);
+
+TEST_P(Exported, ReplaysAsEagerInEachTierAndPrecision) {
+  for (const char* tier : {"on", "network"}) {
+    for (const char* precision : {"fp32", on_gpu() ? "auto" : "bf16"}) {
+      const Trained run = expect_equals_eager(
+          {medley({{"cuda_graph", tier}, {"precision", precision}, {"ema", "0.9"}})});
+      EXPECT_EQ(run.count(run::StepMode::replay), 9) << tier << " " << precision;
+      EXPECT_EQ(run.checkpoint.at("calls").item<int64_t>(), 5 + 12);
+    }
+  }
+}
+
+TEST_P(Exported, NeedsNoExampleInputs) {
+  const Trained bare = train({on_case("medley_bare", "table.safetensors")});
+  EXPECT_EQ(bare.count(run::StepMode::replay), 9);
+  EXPECT_TRUE(identical(bare, train({medley()})));
+  EXPECT_TRUE(identical(train({on_case("junk_sample", "table.safetensors")}),
+                        train({on_case("classifier", "table.safetensors")})));
+}
+
+TEST_P(Exported, ValidationLeavesNoMark) {
+  const Trained often = train({medley({{"eval_every", "1"}})});
+  const Trained once = train({medley({{"eval_every", "100"}})});
+  EXPECT_EQ(often.losses(), once.losses());
+  EXPECT_TRUE(identical(often.checkpoint, once.checkpoint));
+  EXPECT_EQ(often.history.evaluations.back().metrics, once.history.evaluations.back().metrics);
+}
+
+TEST_P(Exported, ValidatesAsTheModuleInEvalMode) {
+  const auto trainer =
+      make_trainer(on_case("medley_known", "eight.safetensors", {{"validation_share", "0"}}));
+  const models::Evaluation evaluation = trainer->evaluate();
+  EXPECT_NEAR(evaluation.metrics.at("loss"), expected("medley").get<double>(), 1e-5);
+  EXPECT_TRUE(evaluation.metrics.contains("hits"));
+  EXPECT_EQ(trainer->recipe().notes().size(), 1);
+}
+
+TEST_P(Exported, ValidatesWithASecondExport) {
+  run::Settings settings = on_case("noisy", "eight.safetensors", {{"validation_share", "0"}});
+  {
+    const auto trainer = make_trainer(settings);
+    EXPECT_THAT(trainer->recipe().notes().back(), HasSubstr("randn_like in blocks.0 draws random"));
+    const at::Tensor random = trainer->device().generator().get_state();
+    EXPECT_EQ(trainer->evaluate().score, trainer->evaluate().score);
+    EXPECT_TRUE(random.equal(trainer->device().generator().get_state()));
+  }
+  settings["eval_model"] = exported_case("noisy_eval.pt2");
+  const auto trainer = make_trainer(settings);
+  const double before = trainer->evaluate().metrics.at("loss");
+  EXPECT_NEAR(before, expected("noisy").get<double>(), 1e-5);
+  run_steps(*trainer, 10);
+  EXPECT_LT(trainer->evaluate().metrics.at("loss"), before);
+}
+
+TEST_P(Exported, ResumesAsIfUnbroken) {
+  const Trained stopped = train({medley(), {{4, run::Stop{}}}});
+  EXPECT_TRUE(identical(train({medley()}, &stopped), train({medley()})));
+}
+
+TEST_P(Exported, StartsFromAStateDictAndKeepsItsFrozenWeights) {
+  const Trained other = train({on_case("medley_known", "table.safetensors")});
+  const std::string file = *other.folder / "model.safetensors";
+  ASSERT_EQ(run_reprise({"export", other.folder->path(), "--out", file}).status, 0);
+  data::TensorFile state_dict = data::read_safetensors(file);
+  EXPECT_EQ(state_dict.tensors.at("calls").scalar_type(), at::kInt);
+  EXPECT_TRUE(state_dict.tensors.at("tied.weight").equal(state_dict.tensors.at("body.0.weight")));
+  EXPECT_FALSE(state_dict.tensors.contains("drift"));
+
+  const run::Settings settings = medley({{"weights", file}});
+  const Trained stopped = train({settings, {{4, run::Stop{}}}});
+  const Trained run = train({settings}, &stopped);
+  EXPECT_TRUE(run.checkpoint.at("frozen.weight").equal(other.checkpoint.at("frozen.weight")));
+  EXPECT_NEAR(run.checkpoint.at("drift")[0].item<double>(), std::pow(0.99, 12), 1e-5);
+}
+
+TEST_P(Exported, FallsBackAtAHostReadAndNamesItsModule) {
+  const run::Settings settings = on_case("host_read", "table.safetensors");
+  const Trained run = expect_equals_eager({settings});
+  EXPECT_EQ(run.history.graph.state, run::GraphState::fallback);
+  EXPECT_THAT(run.history.graph.reason, HasSubstr("host read by aten::item in blocks.0"));
+  const Trained checked = train({.settings = settings, .task = run::Task::check});
+  EXPECT_EQ(checked.history.checks.at(0).blockers.at(0).module, "blocks.0");
+}
+
+TEST_P(Exported, TakesEitherBranchOfACondition) {
+  const Trained run = train({on_case("branches", "signs.safetensors",
+                                     {{"lr", "0"}, {"shuffle", "false"}, {"validation_share", "0"}})});
+  ASSERT_EQ(run.losses().size(), 12);
+  for (size_t step = 0; step < 12; ++step)
+    EXPECT_NEAR(run.losses()[step], expected("branches").at(step % 2).get<double>(), 1e-4);
+}
+
+TEST_P(Exported, LearnsClassesFromAFolderOfImages) {
+  const Trained run = expect_equals_eager({on_case("eyes", "colors", {{"steps", "30"}, {"validation_share", "0.3"}})});
+  EXPECT_EQ(run.history.start->data, "30 images of 3 classes, 9 of them for validation");
+  EXPECT_EQ(run.count(run::StepMode::replay), 27);
+  EXPECT_EQ(last_metric(run, "accuracy"), 1);
+}
+
+TEST_P(Exported, LearnsTheNextTokenWhoeverShiftsTheLabels) {
+  for (const char* model : {"shifting", "unshifting"}) {
+    const run::Settings settings = on_case(
+        model, "builtin:stories", {{"steps", "60"}, {"lr", "0.3"}, {"eval_every", "60"}, {"batch", "4"}});
+    const Trained run = train({settings});
+    EXPECT_EQ(run.count(run::StepMode::replay), 57);
+    // Labels that repeat the input would bring it to 0.
+    EXPECT_THAT(last_metric(run, "loss"), ::testing::AllOf(::testing::Gt(1), ::testing::Lt(3.3)));
+    EXPECT_THAT(sources(settings),
+                ::testing::ElementsAre("the text's bytes", "ones",
+                                       HasSubstr(model[0] == 's' ? "the model shifts" : "one further on")));
+  }
+}
+
+TEST_P(Exported, FitsATargetByMeanSquaredError) {
+  const TempFolder folder;
+  const at::Tensor x = data::read_safetensors(exported_case("table.safetensors")).tensors.at("x");
+  const at::Tensor wanted = x.narrow(1, 0, 3).tanh();
+  data::write_safetensors(folder / "data.safetensors",
+                          {{{"a", x}, {"b", wanted}, {"val.a", x.slice(0, 0, 8)}, {"val.b", wanted.slice(0, 0, 8)}}});
+  const Trained run = train({on_case("classifier", folder / "data.safetensors",
+                                     {{"inputs", "x=a"}, {"steps", "100"}, {"lr", "0.1"}, {"eval_every", "100"}})});
+  EXPECT_EQ(run.history.start->data, "208 samples, 8 of them for validation");
+  EXPECT_LT(last_metric(run, "loss"), 0.01);
+}
+
+TEST(ExportedArchitectures, MatchPyTorchAndReplayAsEager) {
+  REQUIRE_REFERENCE_PYTHON();
+  const TempFolder folder;
+  const std::vector<std::string> names = {"resnet18", "mobilenetv4", "vit_tiny", "gpt2:dynamic", "bert", "llama",
+                                          "medley:dynamic", "medley:decomposed", "medley:bf16"};
+  std::vector<std::string> arguments = {program_folder() / "reprise", folder.path(), "sgd"};
+  arguments.insert(arguments.end(), names.begin(), names.end());
+  const Process::Result result = run_reference("exported.py", arguments);
+  ASSERT_EQ(result.status, 0) << result.err;
+  const std::vector<std::string> lines = split(result.out, "\n");
+  ASSERT_EQ(lines.size(), names.size());
+  for (const std::string& line : lines) {
+    const nlohmann::json differences = nlohmann::json::parse(line);
+    EXPECT_LT(differences.at("loss").get<double>(), 1e-4) << line;
+    EXPECT_LT(differences.at("weights").get<double>(), 1e-4) << line;
+    EXPECT_LT(differences.at("of_change").get<double>(), 1e-2) << line;
+  }
+}
+
+TEST(ExportedManual, TakesAUserFromPythonToTrainedWeights) {
+  REQUIRE_REFERENCE_PYTHON();
+  const TempFolder folder;
+  const Process::Result result = run_reference(
+      "run_snippets.py", {"6-your-model.md", program_folder(), folder.path()});
+  ASSERT_EQ(result.status, 0) << result.err;
+  const size_t accuracy = result.out.find("accuracy ");
+  ASSERT_NE(accuracy, std::string::npos) << result.out;
+  EXPECT_GT(std::stod(result.out.substr(accuracy + 9)), 0.9);
+}
+
+}  // namespace
+}  // namespace reprise::testing

@@ -1,0 +1,193 @@
+"""Writes small exported models, sound and unsound, and data for them into a new folder."""
+
+import json
+import sys
+import zipfile
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from safetensors.torch import save_file
+from torch import nn
+from torch.export import Dim
+
+
+class DropPath(nn.Module):
+    def forward(self, x):
+        if not self.training:
+            return x
+        return x * x.new_empty(x.shape[0], 1).bernoulli_(0.75).div_(0.75)
+
+
+class Medley(nn.Module):
+    """Each kind of state and region that a module can have."""
+
+    def __init__(self):
+        super().__init__()
+        self.body = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4), nn.Dropout(0.2), DropPath())
+        self.tied, self.head, self.unused = nn.Linear(4, 4), nn.Linear(4, 4), nn.Linear(1, 1)
+        self.tied.weight = self.body[0].weight
+        self.frozen = nn.Linear(4, 4).requires_grad_(False)
+        self.ema = nn.Parameter(torch.tensor(1.5))
+        self.constant = torch.arange(4.0)
+        self.register_buffer("mask", torch.tensor([0, 0, 0, -torch.inf]))
+        self.register_buffer("wanted", torch.tensor([True, False, True, True]))
+        self.register_buffer("average", torch.zeros(4))
+        self.register_buffer("calls", torch.tensor(5, dtype=torch.int32))
+        self.register_buffer("drift", torch.ones(4), persistent=False)
+
+    @staticmethod
+    def draw(rows):
+        x = torch.randn(rows, 4)
+        return {"x": x, "labels": x[:, :3].argmax(1)}
+
+    def forward(self, x, labels):
+        h = self.frozen(self.body(x)) * self.ema + self.constant * self.wanted + self.tied(x)
+        with torch.no_grad():
+            self.average.lerp_(h.mean(0).float(), 0.1)
+            self.drift.mul_(0.99)
+            self.calls.add_(1)
+        h = h - self.average * self.drift + torch.tensor([0.5, 0, 0, 0])
+        h[h > 3] = 3.0
+        with torch.autocast("cpu", enabled=False):
+            pairs = h.float().reshape(x.shape[0] * 2, 2).max(1).values
+        logits = self.head(h) + self.mask
+        loss = F.cross_entropy(logits, labels) + pairs.square().sum() / (x.shape[0] * 100)
+        return {"logits": logits, "loss": loss, "hits": (logits.argmax(1) == labels).float().mean()}
+
+
+class Calling(nn.Module):
+    """A layer, and after it a module that does what `function` does."""
+
+    class Odd(nn.Module):
+        def __init__(self, function):
+            super().__init__()
+            self.function = function
+
+        def forward(self, x):
+            return self.function(self, x)
+
+    def __init__(self, function):
+        super().__init__()
+        self.layer = nn.Linear(4, 3)
+        self.blocks = nn.Sequential(self.Odd(function))
+
+    def forward(self, x):
+        return self.blocks(self.layer(x))
+
+
+class Bigram(nn.Module):
+    def __init__(self, shifts, vocabulary=128):
+        super().__init__()
+        self.table = nn.Embedding(vocabulary, vocabulary)
+        self.shifts = shifts
+
+    def forward(self, input_ids, attention_mask, labels):
+        logits = self.table(input_ids) * attention_mask[..., None]
+        if self.shifts:
+            logits, labels = logits[:, :-1], labels[:, 1:]
+        return F.cross_entropy(logits.flatten(0, 1), labels.flatten())
+
+
+def save(name, model, *inputs, dynamic=None):
+    shapes = dynamic and [dynamic] * len(inputs)
+    exported = torch.export.export(model, inputs, dynamic_shapes=shapes)
+    torch.export.save(exported, folder / f"{name}.pt2")
+    return exported
+
+
+def altered(name, entry, change):
+    """classifier.pt2, with `change` applied to one entry's bytes."""
+    with (
+        zipfile.ZipFile(folder / "classifier.pt2") as old,
+        zipfile.ZipFile(folder / f"{name}.pt2", "w") as new,
+    ):
+        for path in old.namelist():
+            new.writestr(path, change(old.read(path)) if path.endswith(entry) else old.read(path))
+
+
+def replacing(old, new):
+    return lambda content: content.replace(old.encode(), new.encode())
+
+
+def with_node(target, **arguments):
+    def change(content):
+        program = json.loads(content)
+        inputs = [{"name": name, "arg": value} for name, value in arguments.items()]
+        node = {"target": target, "inputs": inputs, "outputs": [], "metadata": {}}
+        program["graph_module"]["graph"]["nodes"].append(node)
+        return json.dumps(program)
+
+    return change
+
+
+def write_models():
+    x, labels = Medley.draw(8).values()
+    medley = save("medley", Medley(), x, labels, dynamic={0: Dim.DYNAMIC})
+    medley.example_inputs = None
+    torch.export.save(medley, folder / "medley_bare.pt2")
+    save("classifier", Calling(lambda _, h: h.tanh()), x)
+    save("host_read", Calling(lambda _, h: h * h.abs().max().item()), x)
+    save("detached", Calling(lambda _, h: h.detach()), x)
+    branches = Calling(lambda _, h: torch.cond(h.sum() > 0, lambda t: t * 2, lambda t: t - 1, (h,)))
+    save("branches", branches, x)
+    noisy = Calling(lambda odd, h: h + torch.randn_like(h) if odd.training else h)
+    save("noisy", noisy, x)
+    save("noisy_eval", noisy.eval(), x)
+
+    model = Medley()
+    save("medley_known", model, x, labels)
+    with torch.no_grad():
+        expected = {"medley": model.eval()(x, labels)["loss"].item()}
+        expected["noisy"] = F.cross_entropy(noisy(x), labels).item()
+        signs = torch.cat([x.abs(), -x.abs()]) * branches.layer.weight.sum(0).sign() * 9
+        expected["branches"] = [F.cross_entropy(branches(h), labels).item() for h in signs.split(8)]
+    (folder / "expected.json").write_text(json.dumps(expected))
+    save_file({"x": x, "labels": labels}, folder / "eight.safetensors")
+    save_file({"x": signs, "labels": labels.repeat(2)}, folder / "signs.safetensors")
+
+    tokens = [torch.ones(4, 16, dtype=torch.long) for _ in range(3)]
+    save("shifting", Bigram(True), *tokens, dynamic={0: Dim.DYNAMIC, 1: Dim.DYNAMIC})
+    save("unshifting", Bigram(False), *tokens)
+    save("narrow", Bigram(False, 50), *tokens)
+    eyes = nn.Sequential(nn.Conv2d(3, 3, 3), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    save("eyes", eyes, torch.randn(4, 3, 12, 16))
+
+
+def write_unsound_models():
+    graph, weights = "models/model.json", "weights_config.json"
+    altered("unknown", graph, replacing("aten.tanh.default", "aten.wobble.default"))
+    altered("custom", graph, replacing("aten.tanh.default", "mine.fast.default"))
+    altered("schema", graph, replacing('"major": 8', '"major": 9'))
+    altered("half_json", graph, lambda content: content[: len(content) // 2])
+    altered("short_weight", "weight_0", lambda content: content[:8])
+    altered("pickled", weights, replacing('"use_pickle": false', '"use_pickle": true'))
+    altered("junk_sample", "sample_inputs/model.pt", lambda _: b"no pickle")
+    name = {"as_string": "written"}
+    altered("file", graph, with_node("torch.ops.aten.from_file.default", filename=name))
+    altered("save", graph, with_node("torch.ops.aten.save.default", filename=name))
+    altered("python", graph, with_node("builtins.print", a=name))
+    own = {"as_tensor": {"name": "x"}}
+    altered("resize", graph, with_node("torch.ops.aten.resize_.default", self=own))
+    altered("wrong_type", graph, with_node("torch.ops.aten.relu.default", self=name))
+    torch.save({"weight": torch.ones(1)}, folder / "state_dict.pt2")
+
+
+def write_data():
+    save_file(Medley.draw(200), folder / "table.safetensors")
+    for label, name in enumerate(["red", "green", "blue"]):
+        (folder / "colors" / name).mkdir(parents=True)
+        for index in range(10):
+            pixels = torch.randint(60, (20 + index, 30, 3), dtype=torch.uint8)
+            pixels[..., label] += 150
+            Image.fromarray(pixels.numpy()).save(folder / "colors" / name / f"{index}.png")
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    folder.mkdir()
+    torch.manual_seed(0)
+    write_models()
+    write_unsound_models()
+    write_data()
