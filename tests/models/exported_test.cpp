@@ -128,8 +128,8 @@ TEST_P(Exported, StartsFromAStateDictAndKeepsItsFrozenWeights) {
 TEST_P(Exported, FallsBackAtAHostReadAndNamesItsModule) {
   const run::Settings settings = on_case("host_read", "table.safetensors");
   const Trained run = expect_equals_eager({settings});
-  EXPECT_EQ(run.history.graph.state, run::GraphState::fallback);
-  EXPECT_THAT(run.history.graph.reason, HasSubstr("host read by aten::item in blocks.0"));
+  EXPECT_EQ(run.history.graph_changes.back().state, run::GraphState::fallback);
+  EXPECT_THAT(run.history.graph_changes.back().reason, HasSubstr("host read by aten::item in blocks.0"));
   const Trained checked = train({.settings = settings, .task = run::Task::check});
   EXPECT_EQ(checked.history.checks.at(0).blockers.at(0).module, "blocks.0");
 }

@@ -11,6 +11,7 @@
 namespace reprise::models::exported {
 namespace {
 
+/// Each takes the same arguments in the same order.
 const std::map<std::string, std::string> stand_ins = {
     // Export drops a contiguous() that did nothing on its device, where strides may be others.
     {"view.default", "reshape.default"},
@@ -18,7 +19,17 @@ const std::map<std::string, std::string> stand_ins = {
     {"_unsafe_index.Tensor", "index.Tensor"},
     {"_unsafe_index_put.default", "index_put.default"}};
 
-void require_harmless(const c10::FunctionSchema& schema, const std::string& name) {
+/// From "add.Tensor" or "relu.default".
+c10::OperatorHandle handle_of(const std::string& name) {
+  const std::string overload = name.substr(name.find('.') + 1);
+  const std::optional<c10::OperatorHandle> handle = c10::Dispatcher::singleton().findSchema(
+      {"aten::" + name.substr(0, name.find('.')), overload == "default" ? "" : overload});
+  if (!handle) throw InputError("it is unknown to this LibTorch");
+  return *handle;
+}
+
+void require_harmless(const c10::FunctionSchema& schema) {
+  const std::string name = schema.name().substr(schema.name().rfind(':') + 1);
   for (const c10::Argument& argument : schema.arguments()) {
     if (argument.name() == "filename" || name == "_print")
       throw InputError("it reads or writes a file, which no model may");
@@ -92,17 +103,12 @@ Operator find_operator(const std::string& target) {
   constexpr std::string_view aten = "torch.ops.aten.";
   if (!target.starts_with(aten))
     throw InputError("it is unknown; Reprise runs only PyTorch's own aten operators");
-  std::string name = target.substr(aten.size());
-  if (stand_ins.contains(name)) name = stand_ins.at(name);
-  const std::string overload = name.substr(name.find('.') + 1);
-  name = name.substr(0, name.find('.'));
-  const std::optional<c10::OperatorHandle> handle = c10::Dispatcher::singleton().findSchema(
-      {"aten::" + name, overload == "default" ? "" : overload});
-  if (!handle) throw InputError("it is unknown to this LibTorch");
-  require_harmless(handle->schema(), name);
-  const bool puts = (name == "index_put" || name == "index_put_") && overload == "default";
-  return {*handle, [op = *handle, puts, in_place = name.ends_with('_')](torch::jit::Stack& stack) {
-            if (!puts || !put_by_choosing(stack, in_place)) op.callBoxed(stack);
+  const std::string name = target.substr(aten.size());
+  const c10::OperatorHandle called = handle_of(stand_ins.contains(name) ? stand_ins.at(name) : name);
+  require_harmless(called.schema());
+  const bool in_place = name == "index_put_.default";
+  return {handle_of(name), [=, puts = in_place || name == "index_put.default"](torch::jit::Stack& stack) {
+            if (!puts || !put_by_choosing(stack, in_place)) called.callBoxed(stack);
           }};
 }
 
