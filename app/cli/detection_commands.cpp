@@ -109,8 +109,8 @@ void add_detection_commands(CLI::App& app) {
   finding->add_option("--out", to_predict->drawings,
                       "A folder for predictions.json and the drawn images.");
 
-  CLI::App* exporting =
-      app.add_subcommand("export", "Writes a detector for LibreYOLO, or a .pt2 model's state dict.");
+  CLI::App* exporting = app.add_subcommand(
+      "export", "Writes a detector for LibreYOLO, or a .pt2 model's state dict.");
   const CLI::Option* weights = exporting->add_option("weights")
                                    ->description("A run folder or a safetensors file.")
                                    ->required();
@@ -118,8 +118,8 @@ void add_detection_commands(CLI::App& app) {
       "By default model.pt or model.safetensors in the run folder, or beside the file.");
   exporting->callback([=] {
     std::filesystem::path file = weights->as<std::string>();
-    const bool is_exported =
-        run::holds_run(file) && run::is_exported(run::read_config(file / run::config_name)["model"]);
+    const bool is_exported = run::holds_run(file) &&
+                             run::is_exported(run::read_config(file / run::config_name)["model"]);
     file = is_directory(file) ? file / "model" : file;
     file.replace_extension(is_exported ? ".safetensors" : ".pt");
     if (out->count() > 0) file = out->as<std::string>();

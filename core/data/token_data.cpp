@@ -82,7 +82,8 @@ void TokenData::require_known_tokens(std::string_view bytes) const {
                                          : first_at_least<uint32_t>(bytes, limit);
   if (position == size_) return;
   throw InputError(
-      "{}: token {} at byte {} (read as uint{}) is outside the model's vocabulary of {}; {}, or set "
+      "{}: token {} at byte {} (read as uint{}) is outside the model's vocabulary of {}; {}, or "
+      "set "
       "data_format",
       options_.source, token_in(bytes, position), position * width_, width_ * 8, limit,
       options_.larger_vocabulary);

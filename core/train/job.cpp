@@ -130,7 +130,9 @@ class TrainingJob final : public run::Job {
     const auto tensors = store.named(store.state());
     if (!weights || std::ranges::any_of(tensors | std::views::keys, starts_afresh))
       store.initialize(config_.seed);
-    if (weights) load_weights(store, *weights, config_.weights, starts_afresh, trainer_->recipe().fixed_tensors());
+    if (weights)
+      load_weights(store, *weights, config_.weights, starts_afresh,
+                   trainer_->recipe().fixed_tensors());
     store.reset_average();
   }
 

@@ -103,7 +103,7 @@ void Store::bind(at::ScalarType precision) {
 void Store::initialize(uint64_t seed) {
   // On the host, so that a seed gives the same weights on every device.
   at::Generator random = at::detail::createCPUGenerator(seed);
-  const std::map<std::string, at::Tensor> views = 
+  const std::map<std::string, at::Tensor> views =
       named({{"values", state_["values"]}, {"counters", state_["counters"]}});
   for (const Placed& placed : placed_) {
     for (const models::Parameter::Part& part : placed.parameter.parts) {

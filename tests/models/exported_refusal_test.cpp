@@ -16,12 +16,15 @@ class ExportedInput : public OnDevice {
   void SetUp() override { REQUIRE_REFERENCE_PYTHON(); }
 
   /// What a run does before its first step.
-  auto preparing(const std::string& model, const std::string& data = "table.safetensors", run::Settings more = {}) const {
-    more.insert({{"model", exported_case(model)}, {"data", data.starts_with("builtin:") ? data : exported_case(data)}});
+  auto preparing(const std::string& model, const std::string& data = "table.safetensors",
+                 run::Settings more = {}) const {
+    more.insert({{"model", exported_case(model)},
+                 {"data", data.starts_with("builtin:") ? data : exported_case(data)}});
     return [this, more] { make_trainer(more); };
   }
 
-  auto feeding(const std::map<std::string, at::Tensor>& tensors, const std::string& model = "classifier.pt2") const {
+  auto feeding(const std::map<std::string, at::Tensor>& tensors,
+               const std::string& model = "classifier.pt2") const {
     data::write_safetensors(folder / "data.safetensors", {tensors});
     return preparing(model, folder / "data.safetensors");
   }
@@ -47,7 +50,8 @@ TEST_P(ExportedInput, NamesWhatIsWrongWithAFile) {
 
 TEST_P(ExportedInput, RefusesOperatorsThatReachOutside) {
   EXPECT_THAT(preparing("file.pt2"), throws<InputError>("it reads or writes a file"));
-  EXPECT_THAT(preparing("save.pt2"), throws<InputError>("aten.save.default in blocks.0 cannot run"));
+  EXPECT_THAT(preparing("save.pt2"),
+              throws<InputError>("aten.save.default in blocks.0 cannot run"));
   EXPECT_THAT(preparing("python.pt2"), throws<InputError>("only PyTorch's own aten operators"));
   EXPECT_THAT(preparing("resize.pt2"), throws<InputError>("memory outside its tensors"));
 }
@@ -79,18 +83,24 @@ TEST_P(ExportedInput, ADamagedArchiveIsRefusedOrUnchanged) {
 TEST_P(ExportedInput, NamesTensorsThatDoNotFit) {
   const at::Tensor x = at::zeros({20, 4});
   const at::Tensor labels = at::zeros({20}, at::kLong);
-  EXPECT_THAT(feeding({{"a", x}, {"b", labels}}), throws<InputError>("has nothing for the input x"));
+  EXPECT_THAT(feeding({{"a", x}, {"b", labels}}),
+              throws<InputError>("has nothing for the input 'x'"));
   EXPECT_THAT(feeding({{"x", x}}), throws<InputError>("has nothing for the loss's target"));
   EXPECT_THAT(feeding({{"x", at::zeros({20, 5})}, {"y", labels}}),
-              throws<InputError>("x is float32[8, 4], and a batch of the tensor x is [8, 5]"));
-  EXPECT_THAT(feeding({{"x", x}, {"y", labels.slice(0, 1)}}), throws<InputError>("y has 19 rows, and x has 20"));
-  EXPECT_THAT(feeding({{"x", x}, {"y", labels}, {"val.x", x}}), throws<InputError>("val.y has 0 rows"));
+              throws<InputError>("'x' is float32[8, 4], and a batch of the tensor x is [8, 5]"));
+  EXPECT_THAT(feeding({{"x", x}, {"y", labels.slice(0, 1)}}),
+              throws<InputError>("y has 19 rows, and x has 20"));
+  EXPECT_THAT(feeding({{"x", x}, {"y", labels}, {"val.x", x}}),
+              throws<InputError>("val.y has 0 rows"));
   EXPECT_THAT(feeding({{"x", x}, {"y", x}}), throws<InputError>("mse cannot compare"));
-  EXPECT_THAT(feeding({{"x", x}, {"labels", labels.to(at::kFloat)}}, "medley.pt2"), throws<InputError>("holds floats"));
+  EXPECT_THAT(feeding({{"x", x}, {"labels", labels.to(at::kFloat)}}, "medley.pt2"),
+              throws<InputError>("holds floats"));
   labels[3].fill_(-100);
   labels[7].fill_(4);
-  EXPECT_THAT(feeding({{"x", x}, {"y", labels}}), throws<InputError>("y has 4 in row 7, and the model takes 0 to 2"));
-  EXPECT_THAT(feeding({{"x", x}, {"labels", labels}}, "medley.pt2"), throws<InputError>("labels has 4 in row 7, and the model takes 0 to 3"));
+  EXPECT_THAT(feeding({{"x", x}, {"y", labels}}),
+              throws<InputError>("y has 4 in row 7, and the model takes 0 to 2"));
+  EXPECT_THAT(feeding({{"x", x}, {"labels", labels}}, "medley.pt2"),
+              throws<InputError>("labels has 4 in row 7, and the model takes 0 to 3"));
 }
 
 TEST_P(ExportedInput, NamesSettingsThatDoNotFit) {
@@ -101,16 +111,20 @@ TEST_P(ExportedInput, NamesSettingsThatDoNotFit) {
   EXPECT_THAT(with("loss", "model"), throws<InputError>("returns no single number"));
   EXPECT_THAT(with("inputs", "z=x"), throws<InputError>("has no input 'z'"));
   EXPECT_THAT(with("inputs", "target=label"), throws<InputError>("did you mean 'labels'"));
-  EXPECT_THAT(with("eval_model", exported_case("eyes.pt2")), throws<InputError>("eyes.pt2: has the input"));
-  EXPECT_THAT(preparing("classifier.pt2", "colors"), throws<InputError>("has nothing for the input x"));
+  EXPECT_THAT(with("eval_model", exported_case("eyes.pt2")),
+              throws<InputError>("eyes.pt2: has the input"));
+  EXPECT_THAT(preparing("classifier.pt2", "colors"),
+              throws<InputError>("has nothing for the input 'x'"));
   EXPECT_THAT(preparing("narrow.pt2", "builtin:stories"), throws<InputError>("vocabulary of 50"));
-  const Trained detached = train({{{"model", exported_case("detached.pt2")}, {"data", exported_case("table.safetensors")}}});
+  const Trained detached = train(
+      {{{"model", exported_case("detached.pt2")}, {"data", exported_case("table.safetensors")}}});
   EXPECT_THAT(detached.history.end->reason, ::testing::HasSubstr("no gradient leads"));
 }
 
 TEST(ImageClasses, FindsSplitsAndNumbersClassesInOrder) {
   const TempFolder folder;
-  for (const char* name : {"train/dog/1.jpg", "train/cat/deep/2.PNG", "train/cat/.3.jpg", "train/cat/notes.txt", "valid/dog/4.jpg"}) {
+  for (const char* name : {"train/dog/1.jpg", "train/cat/deep/2.PNG", "train/cat/.3.jpg",
+                           "train/cat/notes.txt", "valid/dog/4.jpg"}) {
     create_directories((folder / name).parent_path());
     folder.write(name, "no image");
   }
@@ -125,7 +139,8 @@ TEST(ImageClasses, FindsSplitsAndNumbersClassesInOrder) {
 
 TEST(ExportedSizes, FollowFormulasAndPythonsArithmetic) {
   using namespace models::exported;
-  const Size derived = Size::parse("Add(Mul(Integer(32), Symbol('s1', positive=True, integer=True)), Integer(-1))", 63);
+  const Size derived = Size::parse(
+      "Add(Mul(Integer(32), Symbol('s1', positive=True, integer=True)), Integer(-1))", 63);
   const TensorType type{at::kFloat, {Size::parse("Symbol('s1', integer=True)", 2), derived}};
   EXPECT_EQ(type.describe(), "float32[any, 32n-1]");
   EXPECT_TRUE(Symbols().fit(type, {3, 95}));

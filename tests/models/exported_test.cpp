@@ -1,8 +1,10 @@
+#include <ATen/ops/empty.h>
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
 #include "engine_support/harness.h"
 #include "models/exported/recipe.h"
+#include "models/exported/translation.h"
 #include "support/exported_cases.h"
 
 namespace reprise::testing {
@@ -34,7 +36,8 @@ std::vector<std::string> sources(const run::Settings& settings) {
       run::make_config(models::find_model(settings.at("model")).defaults, settings));
   EXPECT_EQ(summary.problem, "");
   std::vector<std::string> all;
-  std::ranges::transform(summary.inputs, std::back_inserter(all), &run::ModelSummary::Input::source);
+  std::ranges::transform(summary.inputs, std::back_inserter(all),
+                         &run::ModelSummary::Input::source);
   return all;
 }
 
@@ -129,37 +132,67 @@ TEST_P(Exported, FallsBackAtAHostReadAndNamesItsModule) {
   const run::Settings settings = on_case("host_read", "table.safetensors");
   const Trained run = expect_equals_eager({settings});
   EXPECT_EQ(run.history.graph_changes.back().state, run::GraphState::fallback);
-  EXPECT_THAT(run.history.graph_changes.back().reason, HasSubstr("host read by aten::item in blocks.0"));
+  EXPECT_THAT(run.history.graph_changes.back().reason,
+              HasSubstr("host read by aten::item in blocks.0"));
   const Trained checked = train({.settings = settings, .task = run::Task::check});
   EXPECT_EQ(checked.history.checks.at(0).blockers.at(0).module, "blocks.0");
 }
 
 TEST_P(Exported, TakesEitherBranchOfACondition) {
-  const Trained run = train({on_case("branches", "signs.safetensors",
-                                     {{"lr", "0"}, {"shuffle", "false"}, {"validation_share", "0"}})});
+  const Trained run =
+      train({on_case("branches", "signs.safetensors",
+                     {{"lr", "0"}, {"shuffle", "false"}, {"validation_share", "0"}})});
   ASSERT_EQ(run.losses().size(), 12);
   for (size_t step = 0; step < 12; ++step)
     EXPECT_NEAR(run.losses()[step], expected("branches").at(step % 2).get<double>(), 1e-4);
 }
 
 TEST_P(Exported, LearnsClassesFromAFolderOfImages) {
-  const Trained run = expect_equals_eager({on_case("eyes", "colors", {{"steps", "30"}, {"validation_share", "0.3"}})});
+  const Trained run = expect_equals_eager(
+      {on_case("eyes", "colors", {{"steps", "30"}, {"validation_share", "0.3"}})});
   EXPECT_EQ(run.history.start->data, "30 images of 3 classes, 9 of them for validation");
   EXPECT_EQ(run.count(run::StepMode::replay), 27);
   EXPECT_EQ(last_metric(run, "accuracy"), 1);
 }
 
+TEST_P(Exported, CutsAndScalesImagesAsPillowDoes) {
+  const auto trainer =
+      make_trainer(on_case("eyes", "colors", {{"shuffle", "false"}, {"validation_share", "0"}}));
+  const auto on_host = [](at::IntArrayRef shape, at::ScalarType type) {
+    return at::empty(shape, type);
+  };
+  const graph::Tree batch =
+      trainer->recipe().batch(0, on_host).tensors.transformed([&](const at::Tensor& tensor) {
+        return tensor.to(trainer->device().where());
+      });
+  const at::Tensor wanted =
+      data::read_safetensors(exported_case("first_image.safetensors")).tensors.at("x");
+  // One level of 255 is 0.018 here.
+  EXPECT_LT(trainer->recipe()
+                .prepare(batch)
+                .tensors()
+                .at(0)[0]
+                .cpu()
+                .sub(wanted)
+                .abs()
+                .max()
+                .item<double>(),
+            0.02);
+}
+
 TEST_P(Exported, LearnsTheNextTokenWhoeverShiftsTheLabels) {
   for (const char* model : {"shifting", "unshifting"}) {
-    const run::Settings settings = on_case(
-        model, "builtin:stories", {{"steps", "60"}, {"lr", "0.3"}, {"eval_every", "60"}, {"batch", "4"}});
+    const run::Settings settings =
+        on_case(model, "builtin:stories",
+                {{"steps", "60"}, {"lr", "0.3"}, {"eval_every", "60"}, {"batch", "4"}});
     const Trained run = train({settings});
     EXPECT_EQ(run.count(run::StepMode::replay), 57);
     // Labels that repeat the input would bring it to 0.
     EXPECT_THAT(last_metric(run, "loss"), ::testing::AllOf(::testing::Gt(1), ::testing::Lt(3.3)));
-    EXPECT_THAT(sources(settings),
-                ::testing::ElementsAre("the text's bytes", "ones",
-                                       HasSubstr(model[0] == 's' ? "the model shifts" : "one further on")));
+    EXPECT_THAT(
+        sources(settings),
+        ::testing::ElementsAre("the text's bytes", "ones",
+                               HasSubstr(model[0] == 's' ? "the model shifts" : "one further on")));
   }
 }
 
@@ -167,19 +200,21 @@ TEST_P(Exported, FitsATargetByMeanSquaredError) {
   const TempFolder folder;
   const at::Tensor x = data::read_safetensors(exported_case("table.safetensors")).tensors.at("x");
   const at::Tensor wanted = x.narrow(1, 0, 3).tanh();
-  data::write_safetensors(folder / "data.safetensors",
-                          {{{"a", x}, {"b", wanted}, {"val.a", x.slice(0, 0, 8)}, {"val.b", wanted.slice(0, 0, 8)}}});
-  const Trained run = train({on_case("classifier", folder / "data.safetensors",
-                                     {{"inputs", "x=a"}, {"steps", "100"}, {"lr", "0.1"}, {"eval_every", "100"}})});
+  data::write_safetensors(
+      folder / "data.safetensors",
+      {{{"a", x}, {"b", wanted}, {"val.a", x.slice(0, 0, 8)}, {"val.b", wanted.slice(0, 0, 8)}}});
+  const Trained run =
+      train({on_case("classifier", folder / "data.safetensors",
+                     {{"inputs", "x=a"}, {"steps", "100"}, {"lr", "0.1"}, {"eval_every", "100"}})});
   EXPECT_EQ(run.history.start->data, "208 samples, 8 of them for validation");
   EXPECT_LT(last_metric(run, "loss"), 0.01);
 }
 
-TEST(ExportedArchitectures, MatchPyTorchAndReplayAsEager) {
-  REQUIRE_REFERENCE_PYTHON();
+TEST_P(Exported, ArchitecturesMatchPyTorchAndReplayAsEager) {
   const TempFolder folder;
-  const std::vector<std::string> names = {"resnet18", "mobilenetv4", "vit_tiny", "gpt2:dynamic", "bert", "llama",
-                                          "medley:dynamic", "medley:decomposed", "medley:bf16"};
+  const std::vector<std::string> names = {
+      "resnet18", "mobilenetv4",    "vit_tiny",         "gpt2:dynamic", "bert",
+      "llama",    "medley:dynamic", "plain:decomposed", "medley:bf16"};
   std::vector<std::string> arguments = {program_folder() / "reprise", folder.path(), "sgd"};
   arguments.insert(arguments.end(), names.begin(), names.end());
   const Process::Result result = run_reference("exported.py", arguments);
@@ -192,13 +227,42 @@ TEST(ExportedArchitectures, MatchPyTorchAndReplayAsEager) {
     EXPECT_LT(differences.at("weights").get<double>(), 1e-4) << line;
     EXPECT_LT(differences.at("of_change").get<double>(), 1e-2) << line;
   }
+  for (const std::string& name : names) {
+    const Trained run = expect_equals_eager({{{"model", folder / name / "model.pt2"},
+                                              {"data", folder / name / "data.safetensors"},
+                                              {"steps", "5"},
+                                              {"batch", "8"},
+                                              {"warmup_steps", "0"}}});
+    EXPECT_EQ(run.count(run::StepMode::replay), 2) << name;
+  }
+}
+
+TEST(ExportedProgram, RunsOnAnotherDeviceThanItWasExportedOn) {
+  REQUIRE_REFERENCE_PYTHON();
+  using namespace models::exported;
+  const Archive archive(exported_case("placed.pt2"));
+  const Program program = translate(archive, at::kMeta, Purpose::training);
+  std::vector<at::Tensor> stored;
+  stored.reserve(program.stored.size());
+  for (const Program::Stored& tensor : program.stored)
+    stored.push_back(archive.payloads().at(tensor.name).read().to(at::kMeta));
+  EXPECT_TRUE(program.run(stored, {at::empty({8, 4}, at::kMeta)}, at::kFloat).at(0).is_meta());
+}
+
+TEST(ExportedProgram, WarnsOfAnExportThatIsLikelyAMistake) {
+  REQUIRE_REFERENCE_PYTHON();
+  const auto notes = [](const std::string& model) {
+    return models::exported::summarize({.model = exported_case(model)}).notes;
+  };
+  EXPECT_THAT(notes("merged.pt2"), ::testing::ElementsAre(HasSubstr("does not use its input")));
+  EXPECT_THAT(notes("medley_eval.pt2"), ::testing::ElementsAre(HasSubstr("exported in eval mode")));
 }
 
 TEST(ExportedManual, TakesAUserFromPythonToTrainedWeights) {
   REQUIRE_REFERENCE_PYTHON();
   const TempFolder folder;
-  const Process::Result result = run_reference(
-      "run_snippets.py", {"6-your-model.md", program_folder(), folder.path()});
+  const Process::Result result =
+      run_reference("run_snippets.py", {"6-your-model.md", program_folder(), folder.path()});
   ASSERT_EQ(result.status, 0) << result.err;
   const size_t accuracy = result.out.find("accuracy ");
   ASSERT_NE(accuracy, std::string::npos) << result.out;

@@ -5,6 +5,7 @@ import torch
 import torchvision
 import transformers as hf
 from exported_cases import Medley
+from torch import nn
 
 VOCABULARY, CLASSES = 256, 10
 
@@ -49,6 +50,7 @@ SIZES = {
 
 ARCHITECTURES = {
     "medley": lambda: (Medley(), Medley.draw, True),
+    "plain": lambda: images(nn.Sequential(nn.BatchNorm2d(3), nn.Flatten(), nn.Linear(12, 10)), 2),
     "resnet18": lambda: images(torchvision.models.resnet18(num_classes=CLASSES), 32),
     "mobilenetv4": lambda: from_timm("mobilenetv4_conv_small", 64, drop_rate=0.1),
     "vit_tiny": lambda: from_timm(

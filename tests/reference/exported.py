@@ -44,7 +44,9 @@ def train_in_python(model, data, returns_loss, rule, precision):
 def train_in_reprise(program, folder, rule, precision):
     options = f"--steps {STEPS} --lr {LR} --weight-decay {DECAY} --optimizer {rule} --clip 0"
     options += " --schedule constant --warmup-steps 0 --shuffle=false --validation-share 0"
-    options += f" --batch {BATCH} --device cpu --precision {precision} --eval-every 10 --eval-batches 1"
+    options += (
+        f" --batch {BATCH} --device cpu --precision {precision} --eval-every 10 --eval-batches 1"
+    )
     run = folder / "run"
     files = ["--model", folder / "model.pt2", "--data", folder / "data.safetensors", "--out", run]
     subprocess.run([program, "train", *files, *options.split()], check=True, stdout=sys.stderr)
@@ -55,7 +57,9 @@ def train_in_reprise(program, folder, rule, precision):
 
 
 def flat(model):
-    return torch.cat([tensor.double().flatten() for tensor in model.state_dict().values()]).nan_to_num(neginf=0)
+    return torch.cat(
+        [tensor.double().flatten() for tensor in model.state_dict().values()]
+    ).nan_to_num(neginf=0)
 
 
 def compare(program, folder, rule, name):

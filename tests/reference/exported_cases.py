@@ -30,6 +30,7 @@ class Medley(nn.Module):
         self.tied.weight = self.body[0].weight
         self.frozen = nn.Linear(4, 4).requires_grad_(False)
         self.ema = nn.Parameter(torch.tensor(1.5))
+        self.turned = nn.Parameter(torch.randn(2, 2).t())
         self.constant = torch.arange(4.0)
         self.register_buffer("mask", torch.tensor([0, 0, 0, -torch.inf]))
         self.register_buffer("wanted", torch.tensor([True, False, True, True]))
@@ -52,7 +53,12 @@ class Medley(nn.Module):
         h[h > 3] = 3.0
         with torch.autocast("cpu", enabled=False):
             pairs = h.float().reshape(x.shape[0] * 2, 2).max(1).values
-        logits = self.head(h) + self.mask
+        scores = self.head(h)
+        shares = scores.masked_fill(~self.wanted, torch.finfo(scores.dtype).min).float().softmax(1)
+        spread = torch.zeros(scores.shape, dtype=scores.dtype)
+        spread = spread.index_add(1, torch.arange(4).flip(0), scores.detach())
+        logits = scores + self.mask + spread + shares.masked_fill(h > 2, torch.tensor(0.5))
+        logits = logits + self.turned.t().view(4)
         loss = F.cross_entropy(logits, labels) + pairs.square().sum() / (x.shape[0] * 100)
         return {"logits": logits, "loss": loss, "hits": (logits.argmax(1) == labels).float().mean()}
 
@@ -129,6 +135,9 @@ def write_models():
     torch.export.save(medley, folder / "medley_bare.pt2")
     save("classifier", Calling(lambda _, h: h.tanh()), x)
     save("host_read", Calling(lambda _, h: h * h.abs().max().item()), x)
+    save(
+        "placed", Calling(lambda _, h: (h + torch.arange(3)).to("cpu") * torch.tensor([2, 3, 4])), x
+    )
     save("detached", Calling(lambda _, h: h.detach()), x)
     branches = Calling(lambda _, h: torch.cond(h.sum() > 0, lambda t: t * 2, lambda t: t - 1, (h,)))
     save("branches", branches, x)
@@ -143,6 +152,7 @@ def write_models():
         expected["noisy"] = F.cross_entropy(noisy(x), labels).item()
         signs = torch.cat([x.abs(), -x.abs()]) * branches.layer.weight.sum(0).sign() * 9
         expected["branches"] = [F.cross_entropy(branches(h), labels).item() for h in signs.split(8)]
+    save("medley_eval", model, x, labels)
     (folder / "expected.json").write_text(json.dumps(expected))
     save_file({"x": x, "labels": labels}, folder / "eight.safetensors")
     save_file({"x": signs, "labels": labels.repeat(2)}, folder / "signs.safetensors")
@@ -150,6 +160,7 @@ def write_models():
     tokens = [torch.ones(4, 16, dtype=torch.long) for _ in range(3)]
     save("shifting", Bigram(True), *tokens, dynamic={0: Dim.DYNAMIC, 1: Dim.DYNAMIC})
     save("unshifting", Bigram(False), *tokens)
+    save("merged", Bigram(True), tokens[0], tokens[1], tokens[0])
     save("narrow", Bigram(False, 50), *tokens)
     eyes = nn.Sequential(nn.Conv2d(3, 3, 3), nn.AdaptiveAvgPool2d(1), nn.Flatten())
     save("eyes", eyes, torch.randn(4, 3, 12, 16))
@@ -179,9 +190,14 @@ def write_data():
     for label, name in enumerate(["red", "green", "blue"]):
         (folder / "colors" / name).mkdir(parents=True)
         for index in range(10):
-            pixels = torch.randint(60, (20 + index, 30, 3), dtype=torch.uint8)
+            pixels = torch.randint(60, (24 + index, 40, 3), dtype=torch.uint8)
             pixels[..., label] += 150
             Image.fromarray(pixels.numpy()).save(folder / "colors" / name / f"{index}.png")
+    middle = Image.open(folder / "colors/blue/0.png").crop((4, 0, 36, 24))
+    small = torch.tensor(bytearray(middle.resize((16, 12), Image.BILINEAR).tobytes()))
+    mean, deviation = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
+    first = ((small.view(12, 16, 3) / 255 - mean) / deviation).permute(2, 0, 1)
+    save_file({"x": first.contiguous()}, folder / "first_image.safetensors")
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ TEST(DesktopApp, ShowsWhatFeedsAnExportedModelAndTrainsIt) {
   user.wait_for_text("modelFacts", "fixes the batch size at 8");
   EXPECT_EQ(user.text("source x"), "nothing yet");
   user.type("field data", QString::fromStdString(exported_case("colors")));
-  user.wait_for_text("modelProblem", "has nothing for the input x");
+  user.wait_for_text("modelProblem", "has nothing for the input 'x'");
   user.type("field data", QString::fromStdString(exported_case("table.safetensors")));
   user.wait_for_text("modelTitle", "15 parameters to train on 200 samples");
   EXPECT_EQ(user.text("source target"), "the tensor labels");

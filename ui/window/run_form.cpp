@@ -63,7 +63,10 @@ QWidget* add_labelled(QVBoxLayout& form, const QString& text, QBoxLayout* field)
 }  // namespace
 
 RunForm::RunForm(std::shared_ptr<run::Engine> engine)
-    : engine_(std::move(engine)), sizes_(new QLineEdit), preview_(new DatasetPreview(engine_)), model_preview_(new ModelPreview(engine_)) {
+    : engine_(std::move(engine)),
+      sizes_(new QLineEdit),
+      preview_(new DatasetPreview(engine_)),
+      model_preview_(new ModelPreview(engine_)) {
   auto* column = new QVBoxLayout(this);
   column->setContentsMargins(0, 0, 0, 0);
   column->setSpacing(2);
@@ -110,7 +113,7 @@ void RunForm::preview() {
 
 void RunForm::follow_export(const run::ModelSummary& model) {
   show_rows_for(model.kind);
-  fixed_ = model.fixed;
+  export_ = model;
   show_defaults();
 }
 
@@ -127,13 +130,14 @@ void RunForm::follow_model() {
       weights_->setEditText(detects ? published : "");
   }
   const bool is_exported = run::is_exported(models_->currentText().trimmed().toStdString());
-  show_rows_for(is_exported ? run::Option::exported : detects ? run::Option::detectors : run::Option::text);
-  fixed_.clear();
-  fields_["weights"]->setPlaceholderText(is_exported ? "none: start from those in the file" : "none: start from scratch");
+  const unsigned family = detects ? run::Option::detectors : run::Option::text;
+  show_rows_for(is_exported ? export_.kind : family);
+  fields_["weights"]->setPlaceholderText(is_exported ? "none: start from those in the file"
+                                                     : "none: start from scratch");
   fields_["data"]->setPlaceholderText(
-      is_exported ? "a safetensors file, a folder of images by class, or text or tokens" :
-      detects ? "the folder or zip of a YOLO, COCO or VOC dataset, or builtin:shapes"
-              : "a text file, a file of tokens, or builtin:stories");
+      is_exported ? "a safetensors file, a folder of images by class, or text or tokens"
+      : detects   ? "the folder or zip of a YOLO, COCO or VOC dataset, or builtin:shapes"
+                  : "a text file, a file of tokens, or builtin:stories");
   load_defaults();
 }
 
@@ -167,11 +171,14 @@ void RunForm::add_browse_button(QBoxLayout& row, QLineEdit* field, const run::Op
   using Path = run::Option::Path;
   for (const Path kind : {Path::file, Path::folder}) {
     if (option.path != kind && option.path != Path::either) continue;
-    auto* browse = new QPushButton(option.key == "model" ? "Your .pt2 file…" : kind == Path::file ? "File…" : "Folder…");
+    auto* browse = new QPushButton(option.key == "model" ? "Your .pt2 file…"
+                                   : kind == Path::file  ? "File…"
+                                                         : "Folder…");
     connect(browse, &QPushButton::clicked, this, [this, field, kind, title = to_qt(option.label)] {
       const QString filter = field == fields_["model"] ? "Exported PyTorch models (*.pt2)" : "";
-      const QString path = kind == Path::file ? QFileDialog::getOpenFileName(this, title, {}, filter)
-                                              : QFileDialog::getExistingDirectory(this, title);
+      const QString path = kind == Path::file
+                               ? QFileDialog::getOpenFileName(this, title, {}, filter)
+                               : QFileDialog::getExistingDirectory(this, title);
       if (!path.isEmpty()) field->setText(path);
     });
     row.addWidget(browse);
@@ -211,8 +218,9 @@ void RunForm::load_defaults() {
 void RunForm::show_defaults() {
   for (const auto& [key, value] : defaults_) {
     if (value.empty() || !fields_.contains(key)) continue;
+    const bool is_fixed = run::is_exported(defaults_.at("model")) && export_.fixed.contains(key);
     fields_[key]->setPlaceholderText(
-        to_qt(fixed_.contains(key) ? fixed_.at(key) + ", fixed by the file" : value));
+        to_qt(is_fixed ? export_.fixed.at(key) + ", fixed by the file" : value));
   }
   sizes_->setPlaceholderText("such as hidden_size=512, num_hidden_layers=8");
   sizes_->setToolTip(plain_tooltip(sizes_in(defaults_, "\n")));

@@ -54,7 +54,7 @@ class RunForm : public QWidget {
   std::set<QString> detectors_;
   std::map<const run::Option*, QWidget*> rows_;
   run::Settings defaults_;
-  run::Settings fixed_;  ///< By the exported model.
+  run::ModelSummary export_;  ///< Of the last exported model that was shown.
   bool detects_ = false;
   LatestJob listing_, asking_defaults_;
 };

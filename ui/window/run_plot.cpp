@@ -252,7 +252,8 @@ void RunPlot::add_extra_graphs() {
       if (name == "loss" || (graphs.size() == most_graphs && !graphs.contains(name))) continue;
       QCPGraph*& graph = graphs[name];
       if (!graph) {
-        graph = add_graph(loss_, Colors(palette()).series(others_.size() + graphs.size()), to_qt(name).left(40));
+        graph = add_graph(loss_, Colors(palette()).series(others_.size() + graphs.size()),
+                          to_qt(name).left(40));
         graph->setValueAxis(axis);
         graph->setScatterStyle(QCPScatterStyle(QCPScatterStyle::ssDisc, 5));
       }

@@ -54,7 +54,6 @@ TrainingPage::TrainingPage()
   progress_->setMaximum(1000);
   sample_->setObjectName("sample");
   sample_->setReadOnly(true);
-  sample_->setPlaceholderText("Text from the model appears here at each validation.");
 
   auto* below = new QSplitter;
   below->addWidget(captioned(plain_label("Captured shapes"), shapes_));
@@ -136,6 +135,10 @@ void TrainingPage::refresh(const OpenRun& run) {
   const run::EvalEvent latest =
       history.evaluations.empty() ? run::EvalEvent{} : history.evaluations.back();
   const bool detects = start && !start->classes.empty();
+  sample_->setPlaceholderText(
+      start && run::is_exported(start->model)
+          ? "`reprise export` with this run's folder writes the best weights, for load_state_dict."
+          : "Text from the model appears here at each validation.");
   sample_->setVisible(!detects);
   pictures_->setVisible(detects);
   const std::string caption =

@@ -8,8 +8,8 @@
 
 namespace reprise::data {
 
-/// Bytes on the host. Up to a quarter of the memory they lie there, and beyond it in a nameless file
-/// in the cache. Throws InputError.
+/// Bytes on the host. Up to a quarter of the memory they lie there, and beyond it in a nameless
+/// file in the cache. Throws InputError.
 at::Tensor room_for_pixels(int64_t bytes);
 
 /// Images that are decoded once and scaled so that their longer side is `size`. Each lies at the

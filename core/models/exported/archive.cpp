@@ -58,20 +58,22 @@ bool lies_within(const Payload& payload, uint64_t bytes) {
   auto last = static_cast<double>(payload.offset);
   for (size_t axis = 0; axis < payload.shape.size(); ++axis) {
     if (payload.shape[axis] < 0 || payload.strides[axis] < 0) return false;
-    last += static_cast<double>(payload.shape[axis] - 1) * static_cast<double>(payload.strides[axis]);
+    last +=
+        static_cast<double>(payload.shape[axis] - 1) * static_cast<double>(payload.strides[axis]);
   }
   const size_t width = at::elementSize(payload.type);
   return elements_in(payload.shape) == 0 ||
-         (bytes % width == 0 && (last + 1) * static_cast<double>(width) <= static_cast<double>(bytes));
+         (bytes % width == 0 &&
+          (last + 1) * static_cast<double>(width) <= static_cast<double>(bytes));
 }
 
 }  // namespace
 
 at::ScalarType element_type(const Json& code) {
-  constexpr std::array types = {at::kByte,        at::kChar,         at::kShort,         at::kInt,
-                                at::kLong,        at::kHalf,         at::kFloat,         at::kDouble,
-                                at::kComplexHalf, at::kComplexFloat, at::kComplexDouble, at::kBool,
-                                at::kBFloat16};
+  constexpr std::array types = {
+      at::kByte,          at::kChar,  at::kShort,   at::kInt,         at::kLong,
+      at::kHalf,          at::kFloat, at::kDouble,  at::kComplexHalf, at::kComplexFloat,
+      at::kComplexDouble, at::kBool,  at::kBFloat16};
   const int64_t number = code;
   if (number < 1 || number > std::ssize(types))
     throw InputError("it uses the element type {}, which Reprise does not compute in", number);
@@ -115,24 +117,27 @@ void Archive::list_payloads(const std::string& folder, const std::string& list,
     const Json& entry = item.value();
     if (entry.at("use_pickle").get<bool>()) {
       throw InputError(
-          "{:.200} is a pickled object, which could run code and is not read; make it a plain tensor",
+          "{:.200} is a pickled object, which could run code and is not read; make it a plain "
+          "tensor",
           name);
     }
     const Json& meta = entry.at("tensor_meta");
     if (meta.at("layout") != strided_layout) throw InputError("{:.200} is not dense", name);
-    Payload payload{.file = file_,
-                    .zip = zip_,
-                    .record = folder + entry.at("path_name").get<std::string>(),
-                    .type = element_type(meta.at("dtype")),
-                    .shape = plain_numbers(meta.at("sizes")),
-                    .strides = plain_numbers(meta.at("strides")),
-                    .offset = meta.at("storage_offset").at("as_int"),
-                    .requires_grad = entry.at("is_param") == true && meta.at("requires_grad") == true,
-                    .in_state_dict = in_state_dict};
+    Payload payload{
+        .file = file_,
+        .zip = zip_,
+        .record = folder + entry.at("path_name").get<std::string>(),
+        .type = element_type(meta.at("dtype")),
+        .shape = plain_numbers(meta.at("sizes")),
+        .strides = plain_numbers(meta.at("strides")),
+        .offset = meta.at("storage_offset").at("as_int"),
+        .requires_grad = entry.at("is_param") == true && meta.at("requires_grad") == true,
+        .in_state_dict = in_state_dict};
     const auto stored = zip_->sizes().find(payload.record);
     if (stored == zip_->sizes().end() || !lies_within(payload, stored->second)) {
       throw InputError(
-          "the values of {:.200} are missing or cut off; was it exported on the meta device?", name);
+          "the values of {:.200} are missing or cut off; was it exported on the meta device?",
+          name);
     }
     // Ties and expanded tensors take more room than the file gives them, but not without end.
     claimed_values_ += elements_in(payload.shape);
@@ -151,8 +156,9 @@ TensorType Archive::type_of(const Json& meta) const {
     }
     const Json& formula = entry.at("as_expr");
     const Json& hint = formula.at("hint");
-    Size& size = type.sizes.emplace_back(Size::parse(
-        formula.at("expr_str").get<std::string>(), hint.is_null() ? 1 : hint.at("as_int").get<int>()));
+    Size& size =
+        type.sizes.emplace_back(Size::parse(formula.at("expr_str").get<std::string>(),
+                                            hint.is_null() ? 1 : hint.at("as_int").get<int>()));
     const Json& ranges = program_.at("range_constraints");
     if (!ranges.contains(size.symbol)) continue;
     const Json& least = ranges.at(size.symbol).at("min_val");

@@ -23,7 +23,8 @@ std::unique_ptr<Feed> open_feed(const run::RunConfig& config, const std::vector<
   }
   const unsigned kind = kind_of_data(config.data);
   if (kind == run::Option::exported_images) return open_images(config, needs);
-  return kind == run::Option::exported_text ? open_text(config, needs) : open_tensors(config, needs);
+  return kind == run::Option::exported_text ? open_text(config, needs)
+                                            : open_tensors(config, needs);
 }
 
 std::string choose_source(const Need& need, const std::string& usual,
@@ -35,10 +36,11 @@ std::string choose_source(const Need& need, const std::string& usual,
     throw InputError("inputs: {} offers no '{}', only {}{}", data, source, offered,
                      suggestion(source, sources));
   }
-  throw InputError("{}: has nothing for {}; set inputs to {}=SOURCE, with one of {}", data,
-                   need.is_target ? "the loss's target"
-                                  : fmt::format("the input {}, which is {}", need.name, need.type.describe()),
-                   need.name, offered);
+  throw InputError(
+      "{}: has nothing for {}; set inputs to {}=SOURCE, with one of {}", data,
+      need.is_target ? "the loss's target"
+                     : fmt::format("the input '{}', which is {}", need.name, need.type.describe()),
+      need.name, offered);
 }
 
 bool is_named_as_target(const std::string& name) {
@@ -49,8 +51,8 @@ bool is_named_as_target(const std::string& name) {
 RowOrder::RowOrder(int64_t rows, int64_t given_for_validation, const run::RunConfig& config) {
   const auto seed = static_cast<uint64_t>(config.seed);
   if (config.shuffle) seed_ = seed;
-  const auto held_out =
-      std::min<uint64_t>(std::llround(config.validation_share * static_cast<double>(rows)), rows - 1);
+  const auto held_out = std::min<uint64_t>(
+      std::llround(config.validation_share * static_cast<double>(rows)), rows - 1);
   for (int64_t row = 0; row < rows; ++row) {
     const bool validates = given_for_validation > 0 ? row >= rows - given_for_validation
                                                     : data::shuffled(row, rows, ~seed) < held_out;
@@ -72,9 +74,10 @@ int64_t RowOrder::row(Split split, int64_t sample) const {
 }
 
 std::string RowOrder::describe(const std::string& unit) const {
-  return fmt::format("{} {}, {}", format_count(std::ssize(training_) + std::ssize(validation_)), unit,
-                     validation_.empty() ? "none held out from training"
-                                         : format_count(std::ssize(validation_)) + " of them for validation");
+  return fmt::format(
+      "{} {}, {}", format_count(std::ssize(training_) + std::ssize(validation_)), unit,
+      validation_.empty() ? "none held out from training"
+                          : format_count(std::ssize(validation_)) + " of them for validation");
 }
 
 }  // namespace reprise::models::exported

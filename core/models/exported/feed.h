@@ -43,7 +43,8 @@ class Feed {
   virtual int64_t samples(Split split) const = 0;
 
   /// Training samples count on through the epochs.
-  virtual Tree read(Split split, std::span<const int64_t> samples, const Staging& staging) const = 0;
+  virtual Tree read(Split split, std::span<const int64_t> samples,
+                    const Staging& staging) const = 0;
   /// Makes the columns, on the device, from what was read.
   virtual std::vector<at::Tensor> prepare(const Tree& batch) const = 0;
 

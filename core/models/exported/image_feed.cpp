@@ -30,13 +30,15 @@ class ImageFeed final : public Feed {
                                           : Column{"the image's class", {config.batch}, true});
     }
     if (shape_.empty()) {
-      throw InputError("{}: the model has no input of [batch, channels, height, width] for images", folder_);
+      throw InputError("{}: the model has no input of [batch, channels, height, width] for images",
+                       folder_);
     }
   }
 
   void require_within(size_t column, const Limit& limit) override {
     if (is_image_[column] || std::ssize(set_.names) <= limit.end) return;
-    throw InputError("{}: has {} classes, and the model has {}", folder_, set_.names.size(), limit.end);
+    throw InputError("{}: has {} classes, and the model has {}", folder_, set_.names.size(),
+                     limit.end);
   }
 
   void load(at::Device device, const run::OnProgress& progress) override {
@@ -46,7 +48,8 @@ class ImageFeed final : public Feed {
     };
     const bool is_imagenet = scaling_ == "imagenet";
     const float middle = scaling_ == "signed" ? 0.5F : 0;
-    mean_ = by_channel(is_imagenet ? std::array{0.485F, 0.456F, 0.406F} : std::array{middle, middle, middle});
+    mean_ = by_channel(is_imagenet ? std::array{0.485F, 0.456F, 0.406F}
+                                   : std::array{middle, middle, middle});
     deviation_ = by_channel(is_imagenet ? std::array{0.229F, 0.224F, 0.225F}
                                         : std::array{1 - middle, 1 - middle, 1 - middle});
     luma_ = by_channel({0.299F, 0.587F, 0.114F});
@@ -79,7 +82,10 @@ class ImageFeed final : public Feed {
   }
 
   std::vector<at::Tensor> prepare(const Tree& batch) const override {
-    at::Tensor images = batch[0].tensor().permute({0, 3, 1, 2}).to(at::kFloat, false, false, at::MemoryFormat::Contiguous);
+    at::Tensor images = batch[0]
+                            .tensor()
+                            .permute({0, 3, 1, 2})
+                            .to(at::kFloat, false, false, at::MemoryFormat::Contiguous);
     if (shape_[1] == 1) images = images.mul(luma_).sum(1, /*keepdim=*/true);
     images = is_raw_ ? images.round() : images.div_(255).sub_(mean_).div_(deviation_);
     std::vector<at::Tensor> columns;

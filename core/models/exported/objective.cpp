@@ -15,7 +15,8 @@ constexpr int64_t ignored_label = -100;
 /// Sizes of 1 after the batch do not count, and -1 stands for any.
 bool are_alike(Shape output, Shape target) {
   for (Shape* shape : {&output, &target}) {
-    if (!shape->empty()) shape->erase(std::remove(shape->begin() + 1, shape->end(), 1), shape->end());
+    if (!shape->empty())
+      shape->erase(std::remove(shape->begin() + 1, shape->end(), 1), shape->end());
   }
   return std::ranges::equal(output, target, [](int64_t a, int64_t b) { return a == b || a < 0; });
 }
@@ -42,11 +43,13 @@ Objective::Objective(const Program& program, std::string choice) : kind_(std::mo
   output_name_ = found->name;
 }
 
-std::optional<Limit> Objective::fit(const Shape& output, const Column& target, const std::string& data) {
+std::optional<Limit> Objective::fit(const Shape& output, const Column& target,
+                                    const std::string& data) {
   if (kind_ == "auto") kind_ = target.is_integer ? "cross_entropy" : "mse";
   const auto rank = std::ssize(output);
   // Sequences have their classes last, and images after the batch.
-  const std::array axes = rank == 3 ? std::array<int64_t, 2>{2, 1} : std::array<int64_t, 2>{1, rank - 1};
+  const std::array axes =
+      rank == 3 ? std::array<int64_t, 2>{2, 1} : std::array<int64_t, 2>{1, rank - 1};
   if (kind_ == "mse" || !target.is_integer) {
     if (are_alike(output, target.shape) && (kind_ == "mse" || rank > 1)) return std::nullopt;
   } else if (rank > 1) {
@@ -59,7 +62,8 @@ std::optional<Limit> Objective::fit(const Shape& output, const Column& target, c
     }
   }
   throw InputError("{}: {} cannot compare the model's {} of [{}] with {} of [{}]", data, kind_,
-                   output_name_, fmt::join(output, ", "), target.source, fmt::join(target.shape, ", "));
+                   output_name_, fmt::join(output, ", "), target.source,
+                   fmt::join(target.shape, ", "));
 }
 
 std::string Objective::describe() const {

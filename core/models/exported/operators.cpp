@@ -4,7 +4,7 @@
 #include <ATen/ops/where.h>
 
 #include <cmath>
-#include <numeric>
+#include <set>
 
 #include "base/error.h"
 
@@ -18,6 +18,9 @@ const std::map<std::string, std::string> stand_ins = {
     {"_unsafe_view.default", "reshape.default"},
     {"_unsafe_index.Tensor", "index.Tensor"},
     {"_unsafe_index_put.default", "index_put.default"}};
+
+const std::set<std::string> masked_fills = {"index_put.default", "index_put_.default",
+                                            "masked_fill.Tensor", "masked_fill_.Tensor"};
 
 /// From "add.Tensor" or "relu.default".
 c10::OperatorHandle handle_of(const std::string& name) {
@@ -44,18 +47,43 @@ void require_harmless(const c10::FunctionSchema& schema) {
   }
 }
 
-/// `x[mask] = value` asks the host how many places there are, unless it is done as a choice.
-bool put_by_choosing(torch::jit::Stack& stack, bool in_place) {
+/// For index_put and masked_fill. Both ask the host about a mask or a value on the device, and
+/// `where` does not. Returns false for a call that is more than a choice.
+bool fill_by_choosing(torch::jit::Stack& stack, bool in_place) {
   const at::Tensor self = stack[0].toTensor();
-  const auto indices = stack[1].toListRef();
-  if (indices.size() != 1 || !indices[0].isTensor() || stack[3].toBool()) return false;
-  at::Tensor mask = indices[0].toTensor();
   const at::Tensor value = stack[2].toTensor();
+  const bool has_indices = stack[1].isList();
+  if (has_indices && (stack[1].toListRef().size() != 1 || stack[3].toBool())) return false;
+  at::Tensor mask = (has_indices ? stack[1].toListRef()[0] : stack[1]).toTensor();
   if (mask.scalar_type() != at::kBool || value.dim() != 0) return false;
-  while (mask.dim() < self.dim()) mask = mask.unsqueeze(-1);
+  while (has_indices && mask.dim() < self.dim()) mask = mask.unsqueeze(-1);
   const at::Tensor chosen = at::where(mask, value.to(self.scalar_type()), self);
   stack = {in_place ? self.copy_(chosen) : chosen};
   return true;
+}
+
+/// The index of the argument that a call writes into its first.
+std::optional<int> written_argument(const c10::FunctionSchema& schema) {
+  for (const char* name : {"value", "fill_value", "values", "source", "src"}) {
+    const std::optional<int> index = schema.argumentIndexWithName(name);
+    if (index && schema.arguments()[0].name() == "self" && schema.name() != "aten::copy_")
+      return index;
+  }
+  return std::nullopt;
+}
+
+/// Export has settled each `x.dtype` and `finfo(x.dtype)` for fp32, and under autocast x may have
+/// another type.
+void fit_to_destination(c10::IValue& written, const c10::IValue& destination) {
+  if (!destination.isTensor() || !destination.toTensor().is_floating_point()) return;
+  const at::ScalarType type = destination.toTensor().scalar_type();
+  if (written.isTensor() && written.toTensor().is_floating_point())
+    written = written.toTensor().to(type);
+  if (written.isDouble() && std::isfinite(written.toDouble()) && c10::isReducedFloatingType(type)) {
+    const double most = type == at::kHalf ? double{std::numeric_limits<at::Half>::max()}
+                                          : double{std::numeric_limits<at::BFloat16>::max()};
+    written = std::clamp(written.toDouble(), -most, most);
+  }
 }
 
 /// Wide enough for every int64.
@@ -78,8 +106,10 @@ const std::map<std::string, Number (*)(const Numbers&)> formulas = {
     {"_operator.abs", [](const Numbers& n) { return std::abs(n.at(0)); }},
     {"_operator.lshift", [](const Numbers& n) { return n.at(0) * std::exp2(n.at(1)); }},
     {"_operator.rshift", [](const Numbers& n) { return std::floor(n.at(0) / std::exp2(n.at(1))); }},
-    {"_operator.and_", [](const Numbers& n) -> Number { return bits_of(n.at(0)) & bits_of(n.at(1)); }},
-    {"_operator.or_", [](const Numbers& n) -> Number { return bits_of(n.at(0)) | bits_of(n.at(1)); }},
+    {"_operator.and_",
+     [](const Numbers& n) -> Number { return bits_of(n.at(0)) & bits_of(n.at(1)); }},
+    {"_operator.or_",
+     [](const Numbers& n) -> Number { return bits_of(n.at(0)) | bits_of(n.at(1)); }},
     {"_operator.eq", [](const Numbers& n) -> Number { return n.at(0) == n.at(1); }},
     {"_operator.ne", [](const Numbers& n) -> Number { return n.at(0) != n.at(1); }},
     {"_operator.lt", [](const Numbers& n) -> Number { return n.at(0) < n.at(1); }},
@@ -104,11 +134,15 @@ Operator find_operator(const std::string& target) {
   if (!target.starts_with(aten))
     throw InputError("it is unknown; Reprise runs only PyTorch's own aten operators");
   const std::string name = target.substr(aten.size());
-  const c10::OperatorHandle called = handle_of(stand_ins.contains(name) ? stand_ins.at(name) : name);
+  const c10::OperatorHandle called =
+      handle_of(stand_ins.contains(name) ? stand_ins.at(name) : name);
   require_harmless(called.schema());
-  const bool in_place = name == "index_put_.default";
-  return {handle_of(name), [=, puts = in_place || name == "index_put.default"](torch::jit::Stack& stack) {
-            if (!puts || !put_by_choosing(stack, in_place)) called.callBoxed(stack);
+  const bool fills = masked_fills.contains(name);
+  const bool in_place = called.schema().is_mutable();
+  const std::optional<int> written = written_argument(called.schema());
+  return {handle_of(name), [=](torch::jit::Stack& stack) {
+            if (written) fit_to_destination(stack[*written], stack[0]);
+            if (!fills || !fill_by_choosing(stack, in_place)) called.callBoxed(stack);
           }};
 }
 

@@ -47,9 +47,9 @@ class OpenRegion {
   ~OpenRegion() { move_to({.autocast = at::kFloat}); }
 
   void move_to(const Region& region) {
-    if (std::exchange(open_, region) == region) return;
     c10::GradMode::set_enabled(has_gradients_ && region.has_gradients);
     const at::ScalarType type = region.autocast.value_or(precision_);
+    if (std::exchange(autocast_, type) == type) return;
     at::autocast::set_autocast_enabled(device_, type != at::kFloat);
     if (type != at::kFloat) at::autocast::set_autocast_dtype(device_, type);
   }
@@ -58,7 +58,7 @@ class OpenRegion {
   at::DeviceType device_;
   at::ScalarType precision_;
   bool has_gradients_ = c10::GradMode::is_enabled();
-  std::optional<Region> open_;
+  at::ScalarType autocast_ = at::kFloat;
 };
 
 c10::IValue fetch(const Operand& operand, const Frame& frame) {
@@ -106,21 +106,18 @@ std::vector<at::Tensor> Program::run(const std::vector<at::Tensor>& stored_tenso
   OpenRegion region(device.type(), precision);
   for (size_t next = 0; next < instructions.size(); ++next) {
     const Instruction& instruction = instructions[next];
-    const auto failure = [&](const std::exception& error) {
-      return InputError("{}: {} failed {}: {}{}", file, instruction.name,
-                        profile::describe(profile::current_label()), graph::brief_message(error),
-                        precision == at::kFloat ? "" : "; if types clash, set precision to fp32");
-    };
     modules.move_to(instruction.modules);
     region.move_to(instruction.region);
     try {
       next += execute(instruction, frame);
     } catch (const c10::OutOfMemoryError&) {
       throw;
-    } catch (const c10::Error& error) {
-      throw failure(error);
-    } catch (const std::logic_error& error) {
-      throw failure(error);
+    } catch (const graph::CaptureFailure&) {
+      throw;
+    } catch (const std::exception& error) {
+      throw InputError("{}: {} failed {}: {}{}", file, instruction.name,
+                       profile::describe(profile::current_label()), graph::brief_message(error),
+                       precision == at::kFloat ? "" : "; if types clash, set precision to fp32");
     }
   }
   std::vector<at::Tensor> results;

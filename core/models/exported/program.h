@@ -21,8 +21,6 @@ struct Operand {
 struct Region {
   bool has_gradients = true;
   std::optional<at::ScalarType> autocast;  ///< fp32 turns it off; nothing leaves it to the run.
-
-  bool operator==(const Region&) const = default;
 };
 
 struct Instruction {
@@ -57,7 +55,8 @@ struct Program {
     Slot slot = 0;
     TensorType type;
     std::optional<Limit> limit;  ///< If it indexes an embedding or names classes.
-    bool is_shifted = false;     ///< Whether the model drops its first position.
+    bool is_used = false;
+    bool is_shifted = false;  ///< Whether the model drops its first position.
   };
   struct Output {
     std::string name;

@@ -26,12 +26,14 @@ bool is_changed(const c10::Argument& argument) {
 Provenance::Provenance(Program& program, TypeOf type_of) : type_of_(std::move(type_of)) {
   for (Program::Stored& stored : program.stored) memory_of_[stored.slot] = &stored;
   for (Program::Input& input : program.inputs) {
+    inputs_[input.slot] = &input;
     if (input.type.is_integer()) values_of_[input.slot] = &input;
   }
 }
 
 void Provenance::follow(const c10::FunctionSchema& schema, const Arguments& arguments,
                         const Instruction& instruction) {
+  if (schema.name() == "aten::sym_size") return;
   const bool is_product = products.contains(schema.name()) && !instruction.region.autocast;
   for (const c10::Argument& argument : schema.arguments()) {
     for (const Slot slot : slots_in(arguments.at(argument.name())))
@@ -53,6 +55,7 @@ void Provenance::note_use(Slot slot, const c10::Argument& argument, bool is_in_p
     ++stored.uses;
     stored.uses_in_products += is_in_product;
   }
+  if (inputs_.contains(slot)) inputs_.at(slot)->is_used = true;
   if (values_of_.contains(slot) && is_changed(argument)) {
     std::erase_if(values_of_, [changed = values_of_.at(slot)](const auto& known) {
       return known.second == changed;

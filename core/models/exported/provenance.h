@@ -27,6 +27,7 @@ class Provenance {
                const Instruction& instruction);
 
   TypeOf type_of_;
+  std::map<Slot, Program::Input*> inputs_;
   std::map<Slot, Program::Stored*> memory_of_;  ///< Also for views.
   std::map<Slot, Program::Input*> values_of_;   ///< Also for views and copies.
 };

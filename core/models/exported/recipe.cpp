@@ -18,8 +18,16 @@ std::vector<std::string> cautions(const Program& training, const Program& valida
   std::vector<std::string> notes;
   if (training.is_in_training == false) {
     notes.emplace_back(
-        "The model was exported in eval mode, so dropout is off and running statistics stay as they "
+        "The model was exported in eval mode, so dropout is off and running statistics stay as "
+        "they "
         "are. To change that, call train() before the export.");
+  }
+  for (const Program::Input& input : training.inputs) {
+    if (input.is_used) continue;
+    notes.push_back(fmt::format(
+        "The model does not use its input '{}'. If the export was given one tensor for two inputs, "
+        "it has merged them; give it a clone.",
+        input.name));
   }
   if (!validation.always_random.empty()) {
     notes.push_back(fmt::format(
@@ -38,24 +46,31 @@ class ExportedRecipe final : public Recipe {
         training_(translate(archive, device_.where(), Purpose::training)),
         validation_(translate(for_validation, device_.where(), Purpose::validation)),
         objective_(training_, config_.loss),
-        validated_output_(Objective(validation_, objective_.needs_target() ? "mse" : "model").output()),
+        validated_output_(
+            Objective(validation_, objective_.needs_target() ? "mse" : "model").output()),
         feed_(connect(training_, objective_, config_)),
         validation_inputs_(match_inputs(validation_, training_)),
         state_(archive, training_) {
     if (!validates_batch_of(config_.batch))
-      throw InputError("{}: its inputs have other shapes than those of {}", validation_.file, training_.file);
+      throw InputError("{}: its inputs have other shapes than those of {}", validation_.file,
+                       training_.file);
     state_.share_with(for_validation, validation_);
     feed_->load(device_.where(), setup.progress);
   }
 
   Parameters& parameters() override { return state_.parameters(); }
-  std::map<std::string, at::Tensor> fixed_tensors() const override { return state_.fixed_tensors(); }
-  bool starts_afresh(const std::string& name) const override { return state_.is_outside_state_dict(name); }
+  std::map<std::string, at::Tensor> fixed_tensors() const override {
+    return state_.fixed_tensors();
+  }
+  bool starts_afresh(const std::string& name) const override {
+    return state_.is_outside_state_dict(name);
+  }
   void set_precision(at::ScalarType type) override { precision_ = type; }
   std::string describe_data() const override { return feed_->describe(); }
   std::string unit() const override { return feed_->unit(); }
   double batches_per_epoch() const override {
-    return static_cast<double>(feed_->samples(Split::training)) / static_cast<double>(config_.batch);
+    return static_cast<double>(feed_->samples(Split::training)) /
+           static_cast<double>(config_.batch);
   }
 
   std::map<std::string, std::string> metadata() const override {
@@ -68,7 +83,9 @@ class ExportedRecipe final : public Recipe {
     std::string wiring = fmt::format("The loss is {}.", objective_.describe());
     for (size_t index = 0; index < feed_->columns().size(); ++index) {
       wiring += fmt::format(" {} gets {}.",
-                            index < training_.inputs.size() ? training_.inputs[index].name : "The target",
+                            index < training_.inputs.size()
+                                ? fmt::format("'{}'", training_.inputs[index].name)
+                                : "The target",
                             feed_->columns()[index].source);
     }
     std::vector<std::string> all = cautions(training_, validation_);
@@ -79,7 +96,8 @@ class ExportedRecipe final : public Recipe {
   Batch batch(int64_t index, const Staging& staging) override {
     std::vector<int64_t> samples(config_.batch);
     std::iota(samples.begin(), samples.end(), index * config_.batch);
-    return {feed_->read(Split::training, samples, staging), config_.batch * feed_->units_per_sample()};
+    return {feed_->read(Split::training, samples, staging),
+            config_.batch * feed_->units_per_sample()};
   }
 
   /// Gives the model's inputs and the target.
@@ -92,14 +110,16 @@ class ExportedRecipe final : public Recipe {
       inputs.emplace_back(columns[index].to(training_.inputs[index].type.element, false,
                                             /*copy=*/true, at::MemoryFormat::Contiguous));
     }
-    return Tree::list({Tree::list(std::move(inputs)), objective_.needs_target() ? columns.back() : at::Tensor()});
+    return Tree::list(
+        {Tree::list(std::move(inputs)), objective_.needs_target() ? columns.back() : at::Tensor()});
   }
 
   Tree forward(const Tree& batch) override {
-    const at::Tensor output = state_.run(training_, batch[0].tensors(), precision_)[objective_.output()];
+    const at::Tensor output =
+        state_.run(training_, batch[0].tensors(), precision_)[objective_.output()];
     if (output.requires_grad()) return output;
-    throw InputError("{}: no gradient leads from its {} to a parameter that is trained", training_.file,
-                     training_.outputs[objective_.output()].name);
+    throw InputError("{}: no gradient leads from its {} to a parameter that is trained",
+                     training_.file, training_.outputs[objective_.output()].name);
   }
 
   at::Tensor loss(const Tree& outputs, const Tree& batch) override {
@@ -109,11 +129,16 @@ class ExportedRecipe final : public Recipe {
   Evaluation evaluate(const Repeat& repeat) override {
     // Whatever the model draws, it draws the same in each validation and takes none from training.
     at::Generator generator = device_.generator();
-    const auto restore = c10::make_scope_exit([&, before = generator.get_state()] { generator.set_state(before); });
+    const auto restore =
+        c10::make_scope_exit([&, before = generator.get_state()] { generator.set_state(before); });
     generator.set_current_seed(config_.seed);
 
-    const Staging on_host = [](at::IntArrayRef shape, at::ScalarType type) { return at::empty(shape, type); };
-    const graph::Function measure = [this](const Tree& inputs) { return metrics_of(prepare(inputs[0])); };
+    const Staging on_host = [](at::IntArrayRef shape, at::ScalarType type) {
+      return at::empty(shape, type);
+    };
+    const graph::Function measure = [this](const Tree& inputs) {
+      return metrics_of(prepare(inputs[0]));
+    };
     at::Tensor sums;
     int64_t count = 0;
     for (const std::vector<int64_t>& samples : validation_batches()) {
@@ -159,7 +184,8 @@ class ExportedRecipe final : public Recipe {
     return batches;
   }
 
-  /// The loss, the accuracy and each single number that the model returns, named in `metric_names_`.
+  /// The loss, the accuracy and each single number that the model returns, named in
+  /// `metric_names_`.
   Tree metrics_of(const Tree& batch) {
     std::vector<at::Tensor> inputs;
     inputs.reserve(validation_inputs_.size());
@@ -202,10 +228,15 @@ std::shared_ptr<const Archive> archive_for_validation(const run::RunConfig& conf
 Model model_in(const std::string& file) {
   const auto archive = std::make_shared<const Archive>(file);
   run::Settings defaults = usual_sizes(translate(*archive, at::kCPU, Purpose::training));
-  defaults.insert({{"model", file}, {"steps", "2000"}, {"lr", "3e-4"}, {"weight_decay", "0.01"}, {"clip", "1"}});
+  defaults.insert({{"model", file},
+                   {"steps", "2000"},
+                   {"lr", "3e-4"},
+                   {"weight_decay", "0.01"},
+                   {"clip", "1"}});
   return {file, defaults, [archive] { return count_parameters(*archive); },
           [archive](const RecipeSetup& setup) {
-            return std::make_unique<ExportedRecipe>(*archive, *archive_for_validation(setup.config, archive), setup);
+            return std::make_unique<ExportedRecipe>(
+                *archive, *archive_for_validation(setup.config, archive), setup);
           }};
 }
 
@@ -216,9 +247,11 @@ run::ModelSummary summarize(const run::RunConfig& config) {
   run::ModelSummary summary{.parameters = count_parameters(*archive),
                             .kind = run::Option::exported | kind,
                             .fixed = fixed_sizes(program, kind)};
-  for (const Program::Input& input : program.inputs) summary.inputs.push_back({input.name, input.type.describe()});
+  for (const Program::Input& input : program.inputs)
+    summary.inputs.push_back({input.name, input.type.describe()});
   try {
-    summary.notes = cautions(program, translate(*archive_for_validation(config, archive), at::kCPU, Purpose::validation));
+    summary.notes = cautions(program, translate(*archive_for_validation(config, archive), at::kCPU,
+                                                Purpose::validation));
     Objective objective(program, config.loss);
     summary.loss = objective.describe();
     if (objective.needs_target()) summary.inputs.push_back({"target", "for the loss"});

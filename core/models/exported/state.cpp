@@ -27,7 +27,8 @@ void require_no_partial_ties(const Archive& archive) {
   std::map<std::pair<std::string, int64_t>, std::string> first_at;
   for (const auto& [name, payload] : archive.payloads()) {
     if (!is_trained(payload)) continue;
-    const std::string& first = first_at.try_emplace({payload.record, payload.offset}, name).first->second;
+    const std::string& first =
+        first_at.try_emplace({payload.record, payload.offset}, name).first->second;
     if (identity_of(archive.payloads().at(first)) == identity_of(payload)) continue;
     throw InputError(
         "{}: {} and {} share memory in different shapes; use one parameter, and transpose or slice "
@@ -57,7 +58,8 @@ State::State(const Archive& archive, const Program& program) {
     if (entry->in_state_dict || entry->parameter) named_[name] = entry;
   }
   if (count_trained(parameters_) == 0)
-    throw InputError("{}: no parameter requires a gradient, so there is nothing to train", archive.file());
+    throw InputError("{}: no parameter requires a gradient, so there is nothing to train",
+                     archive.file());
   std::vector<Entry*> entries;
   entries.reserve(program.stored.size());
   for (const Program::Stored& stored : program.stored)
@@ -70,12 +72,16 @@ State::Entry& State::add(const std::string& name, const Payload& payload, bool i
   Entry& entry = entries_.emplace_back(Entry{data::is_no_weight(name) ? "(" + name + ")" : name,
                                              payload.type, payload.shape, payload.in_state_dict});
   if (!is_trained(payload) && !is_written) {
-    entry.fixed = payload.read().to(device, payload.type, false, true, at::MemoryFormat::Contiguous);
+    entry.fixed =
+        payload.read().to(device, payload.type, false, true, at::MemoryFormat::Contiguous);
     return entry;
   }
   if (c10::isComplexType(payload.type))
-    throw InputError("{}: {} is complex; keep it as pairs of reals, and use view_as_complex", payload.file, name);
-  const Initializer read = [payload](at::Tensor& tensor, at::Generator&) { tensor.copy_(payload.read()); };
+    throw InputError("{}: {} is complex; keep it as pairs of reals, and use view_as_complex",
+                     payload.file, name);
+  const Initializer read = [payload](at::Tensor& tensor, at::Generator&) {
+    tensor.copy_(payload.read());
+  };
   entry.parameter = &parameters_.emplace_back(
       Parameter{.parts = {{entry.name, payload.shape, read}},
                 .role = !c10::isFloatingType(payload.type) ? Parameter::Role::counter
@@ -91,8 +97,9 @@ void State::share_with(const Archive& archive, const Program& program) {
     const Payload& payload = archive.payloads().at(stored.name);
     Entry* shared = named_.contains(stored.name) ? named_.at(stored.name) : nullptr;
     if (shared ? shared->shape != payload.shape : payload.in_state_dict) {
-      throw InputError("{}: the model that is trained has no {} of its shape; export the same module",
-                       archive.file(), stored.name);
+      throw InputError(
+          "{}: the model that is trained has no {} of its shape; export the same module",
+          archive.file(), stored.name);
     }
     entries.push_back(shared ? shared : &add(stored.name, payload, false, program.device));
   }
@@ -107,7 +114,8 @@ void State::bind(const Program& program, std::vector<Entry*> entries) {
     const Program::Stored& stored = program.stored[index];
     const bool needs_all_digits =
         (uses[entries[index]] += stored.uses) > 1 || stored.uses != stored.uses_in_products;
-    if (needs_all_digits && entries[index]->parameter) entries[index]->parameter->full_precision = true;
+    if (needs_all_digits && entries[index]->parameter)
+      entries[index]->parameter->full_precision = true;
   }
   bound_[&program] = std::move(entries);
 }
@@ -127,7 +135,8 @@ bool State::is_outside_state_dict(const std::string& name) const {
 std::map<std::string, std::string> State::metadata() const {
   Json layout = Json::object();
   for (const auto& [name, entry] : named_) {
-    if (entry->in_state_dict) layout[name] = Json::array({entry->name, static_cast<int>(entry->type)});
+    if (entry->in_state_dict)
+      layout[name] = Json::array({entry->name, static_cast<int>(entry->type)});
   }
   return {{state_dict_key, layout.dump()}};
 }
@@ -181,7 +190,8 @@ bool write_state_dict(const std::string& weights, const std::string& file) {
       const int type = item.value().at(1);
       if (!checkpoint.tensors.contains(name) || type < 0 || type > static_cast<int>(at::kBFloat16))
         throw InputError("has no tensor {}", name);
-      state_dict.tensors[item.key()] = checkpoint.tensors.at(name).to(static_cast<at::ScalarType>(type));
+      state_dict.tensors[item.key()] =
+          checkpoint.tensors.at(name).to(static_cast<at::ScalarType>(type));
     }
   });
   data::write_safetensors(file, state_dict);

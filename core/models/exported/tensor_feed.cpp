@@ -18,25 +18,28 @@ class TensorFeed final : public Feed {
   TensorFeed(const run::RunConfig& config, const std::vector<Need>& needs)
       : file_(config.data), tensors_(data::read_safetensors(file_).tensors) {
     const std::vector<std::string> names = match(needs);
-    for (size_t index = 0; index < needs.size(); ++index) add(needs[index], names[index], config.batch);
+    for (size_t index = 0; index < needs.size(); ++index)
+      add(needs[index], names[index], config.batch);
     order_ = RowOrder(rows_ + validation_rows_, validation_rows_, config);
   }
 
   void require_within(size_t column, const Limit& limit) override {
     constexpr int64_t piece = 1 << 22;
-    for (const std::string& name : {sources_[column].name, validation_prefix + sources_[column].name}) {
+    for (const std::string& name :
+         {sources_[column].name, validation_prefix + sources_[column].name}) {
       if (!tensors_.contains(name)) continue;
       const at::Tensor& tensor = tensors_.at(name);
       for (int64_t start = 0; start < tensor.numel(); start += piece) {
-        const at::Tensor part = tensor.view(-1).slice(0, start, start + piece).to(at::kLong, false, true);
+        const at::Tensor part =
+            tensor.view(-1).slice(0, start, start + piece).to(at::kLong, false, true);
         const std::span values(part.const_data_ptr<int64_t>(), part.numel());
         const auto outside = std::ranges::find_if(values, [&](int64_t value) {
           return (value < 0 || value >= limit.end) && value != limit.ignored;
         });
         if (outside == values.end()) continue;
         const int64_t per_row = tensor.dim() == 0 ? 1 : tensor.stride(0);
-        throw InputError("{}: {} has {} in row {}, and the model takes 0 to {}", file_, name, *outside,
-                         (start + (outside - values.begin())) / per_row, limit.end - 1);
+        throw InputError("{}: {} has {} in row {}, and the model takes 0 to {}", file_, name,
+                         *outside, (start + (outside - values.begin())) / per_row, limit.end - 1);
       }
     }
   }
@@ -86,7 +89,8 @@ class TensorFeed final : public Feed {
       names.push_back(!need.source.empty() ? need.source : found == unused.end() ? "" : *found);
       std::erase(unused, names.back());
     }
-    if (unused.size() == 1 && std::ranges::count(names, "") == 1) *std::ranges::find(names, "") = unused[0];
+    if (unused.size() == 1 && std::ranges::count(names, "") == 1)
+      *std::ranges::find(names, "") = unused[0];
     for (size_t index = 0; index < needs.size(); ++index)
       names[index] = choose_source(needs[index], names[index], offered, file_);
     return names;
@@ -102,7 +106,8 @@ class TensorFeed final : public Feed {
       require_same_rows(source);
       shape[0] = batch;
     }
-    columns_.push_back({fmt::format("the tensor {}{}", name, need.has_batch ? "" : ", whole"), shape,
+    columns_.push_back({fmt::format("the tensor {}{}", name, need.has_batch ? "" : ", whole"),
+                        shape,
                         c10::isIntegralType(source.training.scalar_type(), /*includeBool=*/true)});
     sources_.push_back(std::move(source));
   }
@@ -125,8 +130,9 @@ class TensorFeed final : public Feed {
       rows_ = source.training.size(0);
       validation_rows_ = validation_rows;
     }
-    for (const auto& [prefix, own, first] : {std::tuple(std::string(), source.training.size(0), rows_),
-                                             {validation_prefix, validation_rows, validation_rows_}}) {
+    for (const auto& [prefix, own, first] :
+         {std::tuple(std::string(), source.training.size(0), rows_),
+          {validation_prefix, validation_rows, validation_rows_}}) {
       if (own == first) continue;
       throw InputError("{0}: {1}{2} has {3} rows, and {1}{4} has {5}", file_, prefix, source.name,
                        format_count(own), counted_, format_count(first));
@@ -140,7 +146,8 @@ class TensorFeed final : public Feed {
       const int64_t row = order_.row(split, samples[index]);
       const at::Tensor& table = row < rows_ ? source.training : source.validation;
       std::memcpy(static_cast<char*>(staged.data_ptr()) + index * bytes,
-                  static_cast<const char*>(table.const_data_ptr()) + (row < rows_ ? row : row - rows_) * bytes,
+                  static_cast<const char*>(table.const_data_ptr()) +
+                      (row < rows_ ? row : row - rows_) * bytes,
                   bytes);
     }
   }

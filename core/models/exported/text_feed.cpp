@@ -20,7 +20,8 @@ class TextFeed final : public Feed {
         data_(options_) {
     for (const Need& need : needs) {
       sources_.push_back(choose_source(need, usual_source(need),
-                                       {"tokens", "next_tokens", "ones", "zeros", "positions"}, config.data));
+                                       {"tokens", "next_tokens", "ones", "zeros", "positions"},
+                                       config.data));
       const std::string& source = sources_.back();
       const std::string tokens = data_.is_text() ? "the text's bytes" : "the tokens";
       columns_.push_back({source == "next_tokens" ? tokens + ", one further on"
@@ -65,8 +66,9 @@ class TextFeed final : public Feed {
     for (const std::string& source : sources_) {
       const at::Tensor tokens = batch.tensor().narrow(1, source == "next_tokens" ? 1 : 0, length);
       columns.push_back(source.ends_with("tokens") ? tokens
-                        : source == "positions" ? at::arange(length, tokens.options()).expand_as(tokens)
-                                                : at::full_like(tokens, source == "ones" ? 1 : 0));
+                        : source == "positions"
+                            ? at::arange(length, tokens.options()).expand_as(tokens)
+                            : at::full_like(tokens, source == "ones" ? 1 : 0));
     }
     return columns;
   }

@@ -26,10 +26,13 @@ void add_leaf_names(const Json& tree, const Json& tuple_fields, const std::strin
   const Json& keys = tuple_fields.contains(text) ? tuple_fields.at(text).at("field_names") : listed;
   const Json& children = tree.at("children_spec");
   for (size_t index = 0; index < children.size(); ++index) {
-    const bool is_named = keys.is_array() && keys.size() == children.size() && keys[index].is_string();
+    const bool is_named =
+        keys.is_array() && keys.size() == children.size() && keys[index].is_string();
     const std::string key = is_named ? keys[index].get<std::string>() : std::to_string(index);
     add_leaf_names(children.at(index), tuple_fields,
-                   !path.empty() ? fmt::format("{}.{}", path, key) : is_named ? key : "output_" + key,
+                   !path.empty() ? fmt::format("{}.{}", path, key)
+                   : is_named    ? key
+                                 : "output_" + key,
                    depth + 1, names);
   }
 }
@@ -142,11 +145,13 @@ class Translator {
     for (const std::string kind : {"parameter", "buffer", "tensor_constant"}) {
       if (!spec.contains(kind)) continue;
       const std::string name = spec.at(kind).at(kind + "_name");
-      if (!archive_.payloads().contains(name)) throw InputError("it has no values for {:.200}", name);
+      if (!archive_.payloads().contains(name))
+        throw InputError("it has no values for {:.200}", name);
       return program_.stored.push_back({name, define(spec.at(kind).at("arg").at("name"), names)});
     }
     if (!spec.contains("user_input") || !spec.at("user_input").at("arg").contains("as_tensor"))
-      throw InputError("the model takes a dynamic number or an object, where only tensors can be fed");
+      throw InputError(
+          "the model takes a dynamic number or an object, where only tensors can be fed");
     const std::string name = spec.at("user_input").at("arg").at("as_tensor").at("name");
     const Slot slot = define(name, names);
     program_.inputs.push_back({name, slot, type_of(slot)});
@@ -163,8 +168,8 @@ class Translator {
       if (stored == program_.stored.end()) throw InputError("it updates no buffer {:.200}", buffer);
       stored->is_written = true;
       if (!updated.emplace(buffer, stored->slot).second) continue;
-      const auto named = std::ranges::find(names.slots, stored->slot,
-                                           &std::pair<const std::string, Slot>::second);
+      const auto named =
+          std::ranges::find(names.slots, stored->slot, &std::pair<const std::string, Slot>::second);
       if (named == names.slots.end()) throw InputError("two inputs have one name");
       emit("clone", [](torch::jit::Stack& stack) { stack = {stack[0].toTensor().clone()}; },
            {{.slot = stored->slot}}, {{.slot = define(named->first, names)}}, {});
@@ -182,7 +187,8 @@ class Translator {
       const Operand value = read(argument, names);
       if (spec.contains("buffer_mutation")) {
         const Slot buffer = updated.at(spec.at("buffer_mutation").at("buffer_name"));
-        emit("copy_", [](torch::jit::Stack& stack) { stack[0].toTensor().copy_(stack[1].toTensor()); },
+        emit("copy_",
+             [](torch::jit::Stack& stack) { stack[0].toTensor().copy_(stack[1].toTensor()); },
              {{.slot = buffer}, value}, {}, {.region = {.has_gradients = false}});
       } else if (spec.contains("user_output") && label != labels.end()) {
         if (argument.contains("as_tensor") && value.slot)
@@ -237,7 +243,8 @@ class Translator {
     if (target == "torch.ops.higher_order.wrap_with_autocast") {
       const at::ScalarType usual = given(0).at("as_string") == "cpu" ? at::kBFloat16 : at::kHalf;
       place.region.autocast = !given(2).at("as_bool").get<bool>() ? at::kFloat
-                              : given(1).contains("as_none")      ? usual
+                              : given(1).contains("as_none")
+                                  ? usual
                                   : element_type(given(1).at("as_scalar_type"));
       return add_region(node, 4, names, place);
     }
@@ -280,7 +287,8 @@ class Translator {
 
   void add_moves(std::vector<Operand> from, std::vector<Operand> to, const Place& place) {
     if (from.size() < to.size()) throw InputError("it returns too few values");
-    emit("move", [](torch::jit::Stack&) {}, std::move(from), std::move(to), place);
+    emit(
+        "move", [](torch::jit::Stack&) {}, std::move(from), std::move(to), place);
   }
 
   /// The node's inputs are settings, then a graph, then that graph's inputs.
@@ -327,7 +335,8 @@ class Translator {
     for (const c10::Argument& argument : schema.arguments()) {
       if (!arguments.contains(argument.name()) && !argument.default_value())
         throw InputError("its {} is missing", argument.name());
-      arguments.try_emplace(argument.name(), Operand{argument.default_value().value_or(c10::IValue())});
+      arguments.try_emplace(argument.name(),
+                            Operand{argument.default_value().value_or(c10::IValue())});
     }
     if (arguments.size() != schema.arguments().size())
       throw InputError("it has an argument that this LibTorch does not know");
@@ -335,7 +344,9 @@ class Translator {
     const bool has_mode = adapt_to_purpose(arguments);
     if (validates_ && is_stochastic_depth(target, place)) {
       // The mask is then divided by p, so that all passes unchanged.
-      op.call = [](torch::jit::Stack& stack) { stack = {stack[0].toTensor().fill_(stack[1].toDouble())}; };
+      op.call = [](torch::jit::Stack& stack) {
+        stack = {stack[0].toTensor().fill_(stack[1].toDouble())};
+      };
     } else if (op.handle.hasTag(at::Tag::nondeterministic_seeded) && !has_mode &&
                program_.always_random.empty()) {
       program_.always_random = schema.name() + (place.path.empty() ? "" : " in " + place.path);
@@ -343,8 +354,9 @@ class Translator {
     std::vector<Operand> ordered;
     for (const c10::Argument& argument : schema.arguments())
       ordered.push_back(fit_operand(arguments.at(argument.name()), argument));
-    provenance_->follow(schema, arguments,
-                        emit(schema.name(), op.call, std::move(ordered), define_results(node, names), place));
+    provenance_->follow(
+        schema, arguments,
+        emit(schema.name(), op.call, std::move(ordered), define_results(node, names), place));
   }
 
   static bool is_stochastic_depth(const std::string& target, const Place& place) {
@@ -387,7 +399,8 @@ class Translator {
 }  // namespace
 
 Program translate(const Archive& archive, at::Device device, Purpose purpose) {
-  return naming_file(archive.file(), [&] { return Translator(archive, device, purpose).translate(); });
+  return naming_file(archive.file(),
+                     [&] { return Translator(archive, device, purpose).translate(); });
 }
 
 }  // namespace reprise::models::exported

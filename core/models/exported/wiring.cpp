@@ -39,8 +39,10 @@ void require_fixed_sizes(const Program& program, const run::RunConfig& config) {
   const run::Settings given = run::to_settings(config);
   for (const auto& [key, value] : fixed_sizes(program, kind_of_data(config.data))) {
     if (given.at(key) == value) continue;
-    throw InputError("{}: {} was exported with this size fixed at {}, so it cannot be {}; export it with dynamic_shapes{}",
-                     key, program.file, value, given.at(key), key == "batch" ? ", or raise accumulate" : "");
+    throw InputError(
+        "{}: {} was exported with this size fixed at {}, so it cannot be {}; export it with "
+        "dynamic_shapes{}",
+        key, program.file, value, given.at(key), key == "batch" ? ", or raise accumulate" : "");
   }
 }
 
@@ -67,12 +69,14 @@ run::Settings fixed_sizes(const Program& program, unsigned kind_of_data) {
   return settings;
 }
 
-std::vector<Need> needs_of(const Program& program, const Objective& objective, const std::string& choices) {
+std::vector<Need> needs_of(const Program& program, const Objective& objective,
+                           const std::string& choices) {
   std::vector<Need> needs;
   needs.reserve(program.inputs.size() + 1);
   for (const Program::Input& input : program.inputs)
     needs.push_back({input.name, input.type, false, has_batch(program, input), input.is_shifted});
-  if (objective.needs_target()) needs.push_back({"target", program.outputs[objective.output()].type, true});
+  if (objective.needs_target())
+    needs.push_back({"target", program.outputs[objective.output()].type, true});
   std::vector<std::string> names;
   std::ranges::transform(needs, std::back_inserter(names), &Need::name);
   for (const std::string& pair : split(choices, ",")) {
@@ -88,7 +92,8 @@ std::vector<Need> needs_of(const Program& program, const Objective& objective, c
   return needs;
 }
 
-std::unique_ptr<Feed> connect(const Program& program, Objective& objective, const run::RunConfig& config) {
+std::unique_ptr<Feed> connect(const Program& program, Objective& objective,
+                              const run::RunConfig& config) {
   if (config.batch == 0) throw InputError("batch: an exported model needs a number above 0");
   require_fixed_sizes(program, config);
   std::unique_ptr<Feed> feed = open_feed(config, needs_of(program, objective, config.inputs));
@@ -97,20 +102,22 @@ std::unique_ptr<Feed> connect(const Program& program, Objective& objective, cons
     const Program::Input& input = program.inputs[index];
     const Column& column = feed->columns()[index];
     if (!symbols.fit(input.type, column.shape)) {
-      throw InputError("{}: the input {} is {}{}, and a batch of {} is [{}]", config.data, input.name,
-                       input.type.describe(),
-                       Symbols().fit(input.type, column.shape) ? " with sizes that other inputs share" : "",
-                       column.source, fmt::join(column.shape, ", "));
+      throw InputError(
+          "{}: the input '{}' is {}{}, and a batch of {} is [{}]", config.data, input.name,
+          input.type.describe(),
+          Symbols().fit(input.type, column.shape) ? " with sizes that other inputs share" : "",
+          column.source, fmt::join(column.shape, ", "));
     }
     if (input.type.is_integer() && !column.is_integer) {
-      throw InputError("{}: the input {} is {}, and {} holds floats", config.data, input.name,
+      throw InputError("{}: the input '{}' is {}, and {} holds floats", config.data, input.name,
                        input.type.describe(), column.source);
     }
     if (input.limit) feed->require_within(index, *input.limit);
   }
   if (objective.needs_target()) {
     const Shape output = symbols.shape_of(program.outputs[objective.output()].type);
-    if (const std::optional<Limit> classes = objective.fit(output, feed->columns().back(), config.data))
+    if (const std::optional<Limit> classes =
+            objective.fit(output, feed->columns().back(), config.data))
       feed->require_within(program.inputs.size(), *classes);
   }
   return feed;
@@ -121,7 +128,8 @@ std::vector<size_t> match_inputs(const Program& second, const Program& first) {
   for (const Program::Input& input : second.inputs) {
     const auto found = std::ranges::find(first.inputs, input.name, &Program::Input::name);
     if (found == first.inputs.end())
-      throw InputError("{}: has the input {}, which {} has not", second.file, input.name, first.file);
+      throw InputError("{}: has the input '{}', which {} has not", second.file, input.name,
+                       first.file);
     indices.push_back(found - first.inputs.begin());
   }
   return indices;
@@ -129,10 +137,12 @@ std::vector<size_t> match_inputs(const Program& second, const Program& first) {
 
 bool takes_batch(const Program& program, const std::vector<Column>& columns, int64_t rows) {
   Symbols symbols;
-  return std::ranges::equal(program.inputs, columns, [&](const Program::Input& input, Column column) {
-    if (has_batch(program, input) && !column.shape.empty()) column.shape[0] = rows;
-    return symbols.fit(input.type, column.shape);
-  });
+  return std::ranges::equal(program.inputs, columns,
+                            [&](const Program::Input& input, Column column) {
+                              if (has_batch(program, input) && !column.shape.empty())
+                                column.shape[0] = rows;
+                              return symbols.fit(input.type, column.shape);
+                            });
 }
 
 }  // namespace reprise::models::exported

@@ -14,9 +14,10 @@ run::Settings fixed_sizes(const Program& program, unsigned kind_of_data);
 std::vector<Need> needs_of(const Program& program, const Objective& objective,
                            const std::string& choices);
 
-/// Opens the run's data and settles the loss. Throws InputError unless all shapes, types and indices
-/// fit the program.
-std::unique_ptr<Feed> connect(const Program& program, Objective& objective, const run::RunConfig& config);
+/// Opens the run's data and settles the loss. Throws InputError unless all shapes, types and
+/// indices fit the program.
+std::unique_ptr<Feed> connect(const Program& program, Objective& objective,
+                              const run::RunConfig& config);
 
 /// For each input of `second`, the index of the input of `first` with its name. Throws InputError.
 std::vector<size_t> match_inputs(const Program& second, const Program& first);
