@@ -43,7 +43,8 @@ TEST_P(ExportedInput, NamesWhatIsWrongWithAFile) {
            {"pickled", "layer.bias is a pickled object"},
            {"state_dict", "it holds no exported program"},
            {"absent", "No such file"}}) {
-    EXPECT_THAT(preparing(name + ".pt2"), throws<InputError>(name + ".pt2: " + cause));
+    EXPECT_THAT(preparing(name + ".pt2"),
+                throws<InputError>(fmt::format("{}.pt2: {}", name, cause)));
   }
   EXPECT_THAT(preparing("wrong_type.pt2"), throws<InputError>("its self has the wrong type"));
 }

@@ -67,7 +67,7 @@ std::optional<Limit> Objective::fit(const Shape& output, const Column& target,
 }
 
 std::string Objective::describe() const {
-  if (!needs_target()) return fmt::format("the model's {}", output_name_);
+  if (!needs_target()) return fmt::format("what the model returns as '{}'", output_name_);
   return fmt::format("{} of the model's {} against the target",
                      kind_ == "auto"  ? "cross-entropy or mean squared error"
                      : kind_ == "mse" ? "mean squared error"
@@ -91,7 +91,7 @@ at::Tensor Objective::loss(const at::Tensor& output, const at::Tensor& target) c
 at::Tensor Objective::accuracy(const at::Tensor& output, const at::Tensor& target) const {
   if (!class_axis_) return {};
   const at::Tensor labels = target.flatten().to(at::kLong);
-  return output.argmax(*class_axis_).flatten().eq(labels).sum().div(labels.ne(ignored_label).sum());
+  return output.argmax(class_axis_).flatten().eq(labels).sum().div(labels.ne(ignored_label).sum());
 }
 
 }  // namespace reprise::models::exported

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <ranges>
+
 #include "base/text.h"
 #include "models/exported/operands.h"
 #include "models/exported/provenance.h"
@@ -203,11 +205,11 @@ class Translator {
   void note_last_uses() {
     std::vector<bool> is_needed_later(program_.slot_count);
     for (const Program::Output& output : program_.outputs) is_needed_later[output.slot] = true;
-    for (auto at = program_.instructions.rbegin(); at != program_.instructions.rend(); ++at) {
-      for (const auto* operands : {&at->results, &at->arguments}) {
+    for (Instruction& instruction : program_.instructions | std::views::reverse) {
+      for (const auto* operands : {&instruction.results, &instruction.arguments}) {
         for (const Operand& operand : *operands) {
           for (const Slot slot : slots_in(operand)) {
-            if (!is_needed_later[slot]) at->last_uses.push_back(slot);
+            if (!is_needed_later[slot]) instruction.last_uses.push_back(slot);
             is_needed_later[slot] = true;
           }
         }
