@@ -258,6 +258,31 @@ TEST(ExportedProgram, WarnsOfAnExportThatIsLikelyAMistake) {
   EXPECT_THAT(notes("medley_eval.pt2"), ::testing::ElementsAre(HasSubstr("exported in eval mode")));
 }
 
+TEST(ExportedRanks, ShareFrozenWeightsAfterAResume) {
+  REQUIRE_REFERENCE_PYTHON();
+  const TempFolder folder;
+  const auto succeeds = [](const std::vector<std::string>& arguments) {
+    const Process::Result result = run_reprise(arguments);
+    EXPECT_EQ(result.status, 0) << result.err;
+  };
+  const std::string data = exported_case("table.safetensors");
+  succeeds({"train", "--model", exported_case("half_frozen.pt2"), "--data", data, "--steps", "1",
+            "--out", folder / "first"});
+  const auto train = [&](const char* out, const char* steps, const char* spread) {
+    succeeds({"train", "--model", exported_case("half_frozen_too.pt2"), "--data", data, "--weights",
+              folder / "first", "--device", "cpu", "--schedule", "constant", "--steps", steps,
+              spread, "2", "--out", folder / out});
+  };
+  train("alone", "4", "--accumulate");
+  train("shared", "2", "--gpus");
+  succeeds({"train", "--resume", folder / "shared", "--steps", "4"});
+  const auto moment_in = [&](const char* run) {
+    return data::read_safetensors(folder / run / "checkpoints/last.safetensors")
+        .tensors.at("optimizer.first.1.weight");
+  };
+  EXPECT_TRUE(moment_in("shared").allclose(moment_in("alone"), 1e-4, 1e-6));
+}
+
 TEST(ExportedManual, TakesAUserFromPythonToTrainedWeights) {
   REQUIRE_REFERENCE_PYTHON();
   const TempFolder folder;

@@ -138,6 +138,8 @@ def write_models():
     save(
         "placed", Calling(lambda _, h: (h + torch.arange(3)).to("cpu") * torch.tensor([2, 3, 4])), x
     )
+    for name in ["half_frozen", "half_frozen_too"]:
+        save(name, nn.Sequential(nn.Linear(4, 4).requires_grad_(False), nn.Linear(4, 3)), x)
     save("detached", Calling(lambda _, h: h.detach()), x)
     branches = Calling(lambda _, h: torch.cond(h.sum() > 0, lambda t: t * 2, lambda t: t - 1, (h,)))
     save("branches", branches, x)

@@ -28,6 +28,8 @@ class RunForm : public QWidget {
   /// Throws InputError.
   run::Settings settings() const;
   void set_settings(const run::Settings& settings);
+  /// Paths then stay as typed, for another machine to find.
+  void set_remote(bool is_remote);
   /// Asks the engine for its models, which loads it.
   void load_models();
 
@@ -56,6 +58,7 @@ class RunForm : public QWidget {
   run::Settings defaults_;
   run::ModelSummary export_;  ///< Of the last exported model that was shown.
   bool detects_ = false;
+  bool is_remote_ = false;
   LatestJob listing_, asking_defaults_;
 };
 
