@@ -1,7 +1,10 @@
 #include "data/weights.h"
 
+#include <ATen/ops/tensor.h>
+
 #include "base/error.h"
 #include "base/files.h"
+#include "base/text.h"
 #include "run/run_folder.h"
 
 namespace reprise::data {
@@ -26,6 +29,18 @@ TensorFile read_weights(const std::filesystem::path& source) {
   }
   std::erase_if(content.tensors, [](const auto& named) { return is_no_weight(named.first); });
   return content;
+}
+
+std::vector<std::string> classes_of(const TensorFile& weights) {
+  const auto lines = weights.metadata.find("classes");
+  return split(lines == weights.metadata.end() ? "" : lines->second, "\n");
+}
+
+void select_class_rows(TensorFile& weights, const std::vector<int64_t>& rows) {
+  for (auto& [name, tensor] : weights.tensors) {
+    if (name.find("class_embed.") != std::string::npos && tensor.dim() > 0 && tensor.size(0) > 0)
+      tensor = tensor.index_select(0, at::tensor(rows).remainder(tensor.size(0)));
+  }
 }
 
 }  // namespace reprise::data

@@ -11,6 +11,12 @@ TensorFile read_weights(const std::filesystem::path& source);
 /// Whether `read_weights` leaves a tensor of this name out.
 bool is_no_weight(const std::string& name);
 
+/// The names in the metadata's "classes", if it has them.
+std::vector<std::string> classes_of(const TensorFile& weights);
+
+/// Keeps these rows of each of RF-DETR's class heads, counting past a head's end from its start.
+void select_class_rows(TensorFile& weights, const std::vector<int64_t>& rows);
+
 TensorFile read_libreyolo(const std::filesystem::path& file);
 void write_libreyolo(const std::filesystem::path& file, const TensorFile& weights);
 

@@ -22,9 +22,8 @@ std::string precision_on(const graph::Device& device, const std::string& wanted)
 
 data::TensorFile read_first_weights(const std::string& source, const models::Model& model,
                                     const run::OnProgress& progress) {
-  if (source != run::published_weights) return data::read_weights(source);
-  const auto& [repository, file] = model.published;
-  if (file.empty()) throw InputError("weights: {} has no published weights", model.name);
+  if (!source.starts_with(run::hub_prefix)) return data::read_weights(source);
+  const auto& [repository, file] = model.find_published(source);
   return data::read_weights(data::fetch_from_hub(repository, file, progress));
 }
 
