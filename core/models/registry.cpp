@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "models/exported/recipe.h"
 #include "models/llama3/recipe.h"
 #include "models/recipe.h"
 #include "models/rfdetr/recipe.h"
@@ -28,7 +29,8 @@ const std::vector<Model>& all_models() {
   return models;
 }
 
-const Model& find_model(const std::string& name) {
+Model find_model(const std::string& name) {
+  if (run::is_exported(name)) return exported::model_in(name);
   std::vector<std::string> names;
   for (const Model& model : all_models()) {
     if (model.name == lowercase(name)) return model;

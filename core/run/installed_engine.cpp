@@ -64,6 +64,9 @@ class LazyEngine final : public Engine {
     return loaded().prepare(task, config, progress);
   }
   void follow_first_rank() override { loaded().follow_first_rank(); }
+  ModelSummary describe_model(const RunConfig& config) override {
+    return loaded().describe_model(config);
+  }
   DatasetSummary describe_data(const std::string& data, const OnProgress& progress) override {
     return loaded().describe_data(data, progress);
   }

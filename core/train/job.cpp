@@ -133,10 +133,12 @@ class TrainingJob final : public run::Job {
     const auto starts_afresh = [&](const std::string& name) {
       return trainer_->recipe().starts_afresh(name);
     };
-    const auto named = store.named({{"values", store.state().at("values")}});
-    if (!weights || std::ranges::any_of(named | std::views::keys, starts_afresh))
+    const auto tensors = store.named(store.state());
+    if (!weights || std::ranges::any_of(tensors | std::views::keys, starts_afresh))
       store.initialize(config_.seed);
-    if (weights) load_weights(store, *weights, config_.weights, starts_afresh);
+    if (weights)
+      load_weights(store, *weights, config_.weights, starts_afresh,
+                   trainer_->recipe().fixed_tensors());
     store.reset_average();
   }
 

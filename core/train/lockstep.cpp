@@ -53,6 +53,8 @@ void start_together(Trainer& trainer) {
     throw InputError("rank {} has {}, and rank 0 has {}", rank, setups[rank], setups[0]);
   }
   for (const auto& [kind, buffer] : trainer.store().state()) ranks.take_from_first(buffer);
+  for (const auto& [name, tensor] : trainer.recipe().fixed_tensors())
+    ranks.take_from_first(tensor.view(-1).view(at::kByte));
   const Progress& own = trainer.progress();
   const at::Tensor numbers = at::tensor(
       {static_cast<double>(own.step), static_cast<double>(own.position), own.lr}, at::kDouble);

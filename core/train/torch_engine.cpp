@@ -4,6 +4,7 @@
 #include "base/files.h"
 #include "data/detection/dataset.h"
 #include "graph/graphed_function.h"
+#include "models/exported/recipe.h"
 #include "run/launch.h"
 #include "train/inference.h"
 #include "train/job.h"
@@ -92,6 +93,10 @@ class TorchEngine final : public run::Engine {
       if (end.outcome == run::Outcome::failed)
         throw Error("rank {}: {}", ranks->rank(), end.reason);
     });
+  }
+
+  run::ModelSummary describe_model(const run::RunConfig& config) override {
+    return in_users_words([&] { return models::exported::summarize(config); });
   }
 
   run::DatasetSummary describe_data(const std::string& data,

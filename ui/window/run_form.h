@@ -16,6 +16,7 @@ class QLineEdit;
 namespace reprise::ui {
 
 class DatasetPreview;
+class ModelPreview;
 
 /// A field for each option. An empty field takes the model's default, which it shows faintly.
 class RunForm : public QWidget {
@@ -38,8 +39,11 @@ class RunForm : public QWidget {
  private:
   void add_row(QVBoxLayout& form, const run::Option& option);
   void load_defaults();
+  void show_defaults();
   void follow_model();
-  void preview_data();
+  void show_rows_for(unsigned models);
+  void preview();
+  void follow_export(const run::ModelSummary& model);
   void add_browse_button(QBoxLayout& row, QLineEdit* field, const run::Option& option);
 
   std::shared_ptr<run::Engine> engine_;
@@ -48,9 +52,11 @@ class RunForm : public QWidget {
   QComboBox* weights_ = nullptr;
   QLineEdit* sizes_;
   DatasetPreview* preview_;
+  ModelPreview* model_preview_;
   std::set<QString> detectors_;
-  /// Shows or hides each row that only some models have.
-  std::vector<std::function<void(bool detects)>> row_togglers_;
+  std::map<const run::Option*, QWidget*> rows_;
+  run::Settings defaults_;
+  run::ModelSummary export_;  ///< Of the last exported model that was shown.
   bool detects_ = false;
   bool is_remote_ = false;
   LatestJob listing_, asking_defaults_;
