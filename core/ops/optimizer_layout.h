@@ -90,9 +90,11 @@ REPRISE_ANYWHERE void update_value(Rule rule, const Hyper& hyper, const Paramete
     const float spread = sqrtf(second) / row.second_correction + 1e-8F;
     value = value * (1 - lr * decay) - lr / row.first_correction * first / spread;
   } else {
-    gradient += decay * value;
+    // Fused where PyTorch fuses, since some networks turn one last bit into per cents.
+    gradient = fmaf(decay, value, gradient);
     first = hyper.momentum * first + gradient;
-    value -= lr * (rule == Rule::nesterov ? gradient + hyper.momentum * first : first);
+    const float step = rule == Rule::nesterov ? fmaf(hyper.momentum, first, gradient) : first;
+    value = fmaf(-lr, step, value);
   }
 }
 

@@ -12,8 +12,7 @@ constexpr std::array<std::string_view, phase_count> phase_names = {
 
 /// The first id in [first, last) for which `holds` is false, in time logarithmic in its distance.
 template <typename Predicate>
-SliceId gallop(SliceId first, SliceId last, Predicate holds) {
-  size_t stride = 1;
+SliceId gallop(SliceId first, SliceId last, Predicate holds, size_t stride = 1) {
   for (; stride < last - first && holds(first + stride - 1); stride *= 2) first += stride;
   const SliceIds rest(first, static_cast<SliceId>(std::min<size_t>(last, first + stride)));
   return first + (std::ranges::partition_point(rest, holds) - rest.begin());
@@ -107,7 +106,7 @@ SliceId Trace::longest_between(SliceId first, SliceId last) const {
       if (duration(slice) > duration(best)) best = slice;
     };
     // Among hundreds of slices in one pixel, the few at its edges are not worth a cache miss each.
-    if (last - first >= 48) {
+    if (last - first >= 32) {
       first += 15;
       continue;
     }
@@ -124,8 +123,10 @@ void Trace::append_blocks(Row row, TimeRange range, Nanos resolution,
   for (SliceId first = *visible.begin(); first < last;) {
     SliceId next = first + 1;
     if (duration(first) < resolution) {
-      next =
-          gallop(next, last, [&](SliceId id) { return start_[id] - start_[first] < resolution; });
+      // A pixel holds about as many slices as the one before it.
+      const size_t guess = blocks.empty() ? 1 : blocks.back().count + blocks.back().count / 8;
+      next = gallop(
+          next, last, [&](SliceId id) { return start_[id] - start_[first] < resolution; }, guess);
       if (duration(next - 1) >= resolution) --next;
     }
     blocks.push_back(

@@ -27,8 +27,8 @@ void time_frames(ui::TraceView& view) {
   canvas.resize(1920, 1080);
   canvas.show();
   view.set_trace(view.loaded());
-  // The first frame loads the font.
-  QApplication::processEvents();
+  // The first frames load the font, and share the machine with the background's answers.
+  while (view.answers().diagnosis.verdict.empty()) QApplication::processEvents();
   const trace::TimeRange whole = view.trace().range();
   std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed)
   for (trace::Nanos length = whole.length(); length > 100; length /= 4) {

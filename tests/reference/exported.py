@@ -15,9 +15,7 @@ from architectures import ARCHITECTURES
 from safetensors.torch import load_file, save_file
 
 STEPS, BATCH = 20, 8
-# Powers of two, so that SGD rounds alike with and without fused multiply-add. A random network with
-# ReLU and batch normalization turns one last bit into per cents within 20 steps.
-LR, DECAY = 2**-13, 2**-7
+LR, DECAY = 1e-4, 1e-2
 
 
 def train_in_python(model, data, returns_loss, rule, precision):
