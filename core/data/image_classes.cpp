@@ -60,7 +60,7 @@ ImageClasses::ImageClasses(const std::filesystem::path& folder) try {
     const std::string word = lowercase(name);
     // A class may be called train too, but has no folders in it.
     if (folder_names_in(folder / name).empty()) continue;
-    if (word == "train") training = folder / name;
+    if (word == "train" || word == "training") training = folder / name;
     if (word == "val" || word == "valid" || word == "validation") validation = folder / name;
   }
   names = folder_names_in(training);

@@ -16,8 +16,9 @@ bool is_no_weight(const std::string& name) {
 
 TensorFile read_weights(const std::filesystem::path& source) {
   std::filesystem::path file = source;
-  for (const std::filesystem::path name :
-       {run::last_checkpoint_name, run::best_checkpoint_name, {"model.safetensors"}}) {
+  // The last that is there counts. An export in a run folder may be older than its checkpoints.
+  for (const std::filesystem::path name : {std::string_view("model.safetensors"),
+                                           run::last_checkpoint_name, run::best_checkpoint_name}) {
     if (is_directory(source) && exists(source / name)) file = source / name;
   }
   if (is_directory(file)) throw InputError("{}: holds no checkpoint", source.string());

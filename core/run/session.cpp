@@ -25,7 +25,9 @@ bool is_fixed_for_a_run(const std::string& key) {
 Settings resumed_settings(const fs::path& folder, const Settings& checked) {
   Settings stored = read_config(folder / config_name);
   for (const auto& [key, text] : checked) {
-    if (is_fixed_for_a_run(key) && stored[key] != text) {
+    // An exported file may have moved. The checkpoint tells whether it is the same model.
+    const bool has_moved = key == "model" && is_exported(text) && is_exported(stored[key]);
+    if (is_fixed_for_a_run(key) && stored[key] != text && !has_moved) {
       throw InputError(
           "{} cannot change from '{}' when a run is resumed; start a new run from its weights", key,
           stored[key]);

@@ -93,12 +93,14 @@ void load_checkpoint(Trainer& trainer, const fs::path& file) {
       .freeze = config.given_anew.contains("freeze") ? config.freeze : text("freeze")};
 
   require_same_data(file, text("data"), trainer.recipe().describe_data());
+  const std::map<std::string, std::string> lasting = {{"classes", "the dataset's classes have"},
+                                                      {"class_names", "the dataset's classes have"},
+                                                      {"pixels", "the range of the pixels has"},
+                                                      {"operators", "the exported model has"}};
   for (const auto& [key, value] : trainer.recipe().metadata()) {
-    if (key == "classes" && text(key) != value) {
-      throw InputError(
-          "{}: the dataset's classes have changed since; start a new run from these weights",
-          file.string());
-    }
+    if (!lasting.contains(key) || text(key) == value) continue;
+    throw InputError("{}: {} changed since; start a new run from these weights", file.string(),
+                     lasting.at(key));
   }
   FlatState state = trainer.store().state();
   const bool has_average = std::ranges::any_of(

@@ -96,6 +96,10 @@ TEST_P(ExportedInput, NamesTensorsThatDoNotFit) {
   EXPECT_THAT(feeding({{"x", x}, {"y", x}}), throws<InputError>("mse cannot compare"));
   EXPECT_THAT(feeding({{"x", x}, {"labels", labels.to(at::kFloat)}}, "medley.pt2"),
               throws<InputError>("holds floats"));
+  EXPECT_THAT(feeding({{"x", x}, {"attention_mask", labels}}),
+              throws<InputError>("has nothing for the loss's target"));
+  EXPECT_THAT(feeding({{"x", x}, {"y", labels}}, "penalized.pt2"),
+              throws<InputError>("not clear which output is the loss"));
   labels[3].fill_(-100);
   labels[7].fill_(4);
   EXPECT_THAT(feeding({{"x", x}, {"y", labels}}),

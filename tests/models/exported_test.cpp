@@ -107,6 +107,33 @@ TEST_P(Exported, ValidatesWithASecondExport) {
   EXPECT_LT(trainer->evaluate().metrics.at("loss"), before);
 }
 
+TEST_P(Exported, AveragesOverTheLabelsThatCount) {
+  const auto trainer =
+      make_trainer(on_case("tagger", "padded.safetensors", {{"shuffle", "false"}}));
+  EXPECT_NEAR(trainer->evaluate().metrics.at("loss"),
+              std::stod(read_file(exported_case("padded_loss.txt"))), 1e-5);
+  EXPECT_EQ(run_steps(*trainer, 1).at(0), 0);
+}
+
+TEST_P(Exported, AnExportFollowsTheRunAndOverwritesNothingElse) {
+  const Trained early = train({medley(), {{4, run::Stop{}}}});
+  const std::string folder = early.folder->path();
+  early.folder->write("config.yaml", "model: medley.pt2");
+  early.folder->write("events.jsonl", "");
+  const auto exported = [&] {
+    EXPECT_EQ(run_reprise({"export", folder}).status, 0);
+    return read_file(folder + "/model.safetensors");
+  };
+  const std::string first = exported();
+  train({medley()}, &early);
+  EXPECT_TRUE(exported() != first);
+  const std::string last = folder + "/checkpoints/last.safetensors";
+  EXPECT_THAT(run_reprise({"export", folder, "--out", last}).err,
+              HasSubstr("would be overwritten"));
+  EXPECT_EQ(run_reprise({"export", last}).status, 0);
+  EXPECT_TRUE(exists(*early.folder / "last.safetensors"));
+}
+
 TEST_P(Exported, ResumesAsIfUnbroken) {
   const Trained stopped = train({medley(), {{4, run::Stop{}}}});
   EXPECT_TRUE(identical(train({medley()}, &stopped), train({medley()})));
@@ -181,7 +208,7 @@ TEST_P(Exported, CutsAndScalesImagesAsPillowDoes) {
 }
 
 TEST_P(Exported, LearnsTheNextTokenWhoeverShiftsTheLabels) {
-  for (const char* model : {"shifting", "unshifting"}) {
+  for (const char* model : {"shifting", "stealthy", "unshifting"}) {
     const run::Settings settings =
         on_case(model, "builtin:stories",
                 {{"steps", "60"}, {"lr", "0.3"}, {"eval_every", "60"}, {"batch", "4"}});

@@ -96,6 +96,28 @@ class Bigram(nn.Module):
         return F.cross_entropy(logits.flatten(0, 1), labels.flatten())
 
 
+class Masking(Bigram):
+    def forward(self, input_ids, attention_mask, labels):
+        return super().forward(input_ids, attention_mask, labels.masked_fill(labels == 0, -100))
+
+
+class Penalized(nn.Linear):
+    def forward(self, x):
+        return super().forward(x), self.weight.square().mean()
+
+
+def write_padded_labels():
+    """Validation batches with no label, one label and many."""
+    model = nn.Conv1d(4, 5, 1)
+    x, labels = torch.randn(12, 4, 5), torch.randint(5, (12, 5))
+    labels[:8] = -100
+    labels[4, 0] = 1
+    save("tagger", model, x[:4])
+    tensors = {"input": x, "labels": labels, "val.input": x.clone(), "val.labels": labels.clone()}
+    save_file(tensors, folder / "padded.safetensors")
+    (folder / "padded_loss.txt").write_text(str(F.cross_entropy(model(x), labels).item()))
+
+
 def save(name, model, *inputs, dynamic=None):
     shapes = dynamic and [dynamic] * len(inputs)
     exported = torch.export.export(model, inputs, dynamic_shapes=shapes)
@@ -161,6 +183,8 @@ def write_models():
 
     tokens = [torch.ones(4, 16, dtype=torch.long) for _ in range(3)]
     save("shifting", Bigram(True), *tokens, dynamic={0: Dim.DYNAMIC, 1: Dim.DYNAMIC})
+    save("stealthy", Masking(True), *tokens)
+    save("penalized", Penalized(4, 3), torch.randn(8, 4))
     save("unshifting", Bigram(False), *tokens)
     save("merged", Bigram(True), tokens[0], tokens[1], tokens[0])
     save("narrow", Bigram(False, 50), *tokens)
@@ -209,3 +233,4 @@ if __name__ == "__main__":
     write_models()
     write_unsound_models()
     write_data()
+    write_padded_labels()

@@ -19,6 +19,9 @@ class Objective {
 
   /// The mean, in fp32.
   at::Tensor loss(const at::Tensor& output, const at::Tensor& target) const;
+  /// How many labels the loss is the mean of. Undefined unless it is a cross-entropy.
+  at::Tensor counted_labels(const Program& program, const std::vector<at::Tensor>& inputs,
+                            const at::Tensor& target) const;
   /// Undefined unless the target names classes.
   at::Tensor accuracy(const at::Tensor& output, const at::Tensor& target) const;
 
@@ -26,6 +29,7 @@ class Objective {
   std::string kind_;
   size_t output_ = 0;
   std::string output_name_;
+  std::string maker_;  ///< The operator that gives the output.
   std::optional<int64_t> class_axis_;
 };
 

@@ -137,6 +137,18 @@ Operator find_operator(const std::string& target) {
   const c10::OperatorHandle called =
       handle_of(stand_ins.contains(name) ? stand_ins.at(name) : name);
   require_harmless(called.schema());
+  if (name == "binary_cross_entropy.default") {
+    // Autocast on a GPU refuses it, so it gets fp32.
+    return {called, [called](torch::jit::Stack& stack) {
+              const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
+              for (c10::IValue& value : stack) {
+                const bool is_low =
+                    value.isTensor() && c10::isReducedFloatingType(value.toTensor().scalar_type());
+                if (is_low) value = value.toTensor().to(at::kFloat);
+              }
+              called.callBoxed(stack);
+            }};
+  }
   const bool fills = masked_fills.contains(name);
   const bool in_place = called.schema().is_mutable();
   const std::optional<int> written = written_argument(called.schema());

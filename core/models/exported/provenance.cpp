@@ -27,7 +27,7 @@ Provenance::Provenance(Program& program, TypeOf type_of) : type_of_(std::move(ty
   for (Program::Stored& stored : program.stored) memory_of_[stored.slot] = &stored;
   for (Program::Input& input : program.inputs) {
     inputs_[input.slot] = &input;
-    if (input.type.is_integer()) values_of_[input.slot] = &input;
+    if (input.type.is_integer()) values_of_[input.slot] = made_from_[input.slot] = &input;
   }
 }
 
@@ -45,7 +45,27 @@ void Provenance::follow(const c10::FunctionSchema& schema, const Arguments& argu
     note_limit(arguments.at("target"), arguments.at("self"), 1,
                arguments.at("ignore_index").constant.toInt());
   }
-  pass_on(schema, arguments, instruction);
+  pass_on(schema, instruction);
+  note_shift(schema, arguments, instruction);
+}
+
+/// Labels are often masked before they are shifted, so this follows them through any change.
+void Provenance::note_shift(const c10::FunctionSchema& schema, const Arguments& arguments,
+                            const Instruction& instruction) {
+  const auto source = std::ranges::find_if(instruction.arguments, [&](const Operand& operand) {
+    return operand.slot && made_from_.contains(*operand.slot);
+  });
+  if (source == instruction.arguments.end() || instruction.results.empty()) return;
+  Program::Input* input = made_from_.at(*source->slot);
+  if (schema.name() == "aten::slice") {
+    const c10::IValue& start = arguments.at("start").constant;
+    input->is_shifted = input->is_shifted || (start.isInt() && start.toInt() == 1);
+  }
+  if (schema.returns().front().type()->kind() != c10::TypeKind::TensorType) return;
+  for (const Slot result : slots_in(instruction.results.front())) {
+    if (c10::isIntegralType(type_of_(result).element, /*includeBool=*/false))
+      made_from_[result] = input;
+  }
 }
 
 void Provenance::note_use(Slot slot, const c10::Argument& argument, bool is_in_product) {
@@ -74,17 +94,12 @@ void Provenance::note_limit(const Operand& indices, const Operand& table, size_t
            ignored || !limit ? ignored : limit->ignored};
 }
 
-void Provenance::pass_on(const c10::FunctionSchema& schema, const Arguments& arguments,
-                         const Instruction& instruction) {
+void Provenance::pass_on(const c10::FunctionSchema& schema, const Instruction& instruction) {
   if (instruction.results.empty() || instruction.arguments.empty()) return;
   const std::optional<Slot> source = instruction.arguments.front().slot;
   if (!source) return;
   const bool is_view = schema.arguments().front().alias_info() != nullptr;
   Program::Input* input = values_of_.contains(*source) ? values_of_.at(*source) : nullptr;
-  if (input && schema.name() == "aten::slice") {
-    const c10::IValue& start = arguments.at("start").constant;
-    input->is_shifted = input->is_shifted || (start.isInt() && start.toInt() == 1);
-  }
   for (const Slot result : slots_in(instruction.results.front())) {
     if (is_view && memory_of_.contains(*source)) memory_of_[result] = memory_of_.at(*source);
     if (input && (is_view || copies.contains(schema.name())) && !partings.contains(schema.name()))

@@ -23,13 +23,15 @@ class Provenance {
   void note_use(Slot slot, const c10::Argument& argument, bool is_in_product);
   void note_limit(const Operand& indices, const Operand& table, size_t axis,
                   std::optional<int64_t> ignored);
-  void pass_on(const c10::FunctionSchema& schema, const Arguments& arguments,
-               const Instruction& instruction);
+  void pass_on(const c10::FunctionSchema& schema, const Instruction& instruction);
+  void note_shift(const c10::FunctionSchema& schema, const Arguments& arguments,
+                  const Instruction& instruction);
 
   TypeOf type_of_;
   std::map<Slot, Program::Input*> inputs_;
   std::map<Slot, Program::Stored*> memory_of_;  ///< Also for views.
   std::map<Slot, Program::Input*> values_of_;   ///< Also for views and copies.
+  std::map<Slot, Program::Input*> made_from_;   ///< Also for integers that are computed from one.
 };
 
 }  // namespace reprise::models::exported

@@ -2,6 +2,7 @@
 
 #include <ATen/ops/empty.h>
 #include <ATen/ops/stack.h>
+#include <ATen/ops/where.h>
 #include <c10/core/GradMode.h>
 #include <c10/util/ScopeExit.h>
 
@@ -19,8 +20,7 @@ std::vector<std::string> cautions(const Program& training, const Program& valida
   if (training.is_in_training == false) {
     notes.emplace_back(
         "The model was exported in eval mode, so dropout is off and running statistics stay as "
-        "they "
-        "are. To change that, call train() before the export.");
+        "they are. To change that, call train() before the export.");
   }
   for (const Program::Input& input : training.inputs) {
     if (input.is_used) continue;
@@ -76,6 +76,10 @@ class ExportedRecipe final : public Recipe {
   std::map<std::string, std::string> metadata() const override {
     std::map<std::string, std::string> all = state_.metadata();
     all.merge(feed_->metadata());
+    std::map<std::string, int64_t> counts;
+    for (const Instruction& instruction : training_.instructions) ++counts[instruction.name];
+    for (const auto& [name, count] : counts)
+      all["operators"] += fmt::format("{} {}\n", name, count);
     return all;
   }
 
@@ -140,15 +144,16 @@ class ExportedRecipe final : public Recipe {
       return metrics_of(prepare(inputs[0]));
     };
     at::Tensor sums;
-    int64_t count = 0;
     for (const std::vector<int64_t>& samples : validation_batches()) {
       const Tree batch = feed_->read(Split::validation, samples, on_host);
+      const at::Tensor part = repeat("validation", measure, Tree::list({batch})).tensor();
+      const at::Tensor values = part[0];
+      const at::Tensor weights = at::where(part[1].lt(0), std::ssize(samples), part[1]);
       const at::Tensor weighted =
-          repeat("validation", measure, Tree::list({batch})).tensor().mul(std::ssize(samples));
+          at::stack({at::where(weights.gt(0), values.mul(weights), 0), weights});
       sums = sums.defined() ? sums.add(weighted) : weighted;
-      count += std::ssize(samples);
     }
-    const at::Tensor means = sums.div(count).cpu();
+    const at::Tensor means = sums[0].div(sums[1]).cpu();
     Evaluation evaluation;
     for (int64_t index = 0; index < means.numel(); ++index)
       evaluation.metrics.emplace(metric_names_[index], means[index].item<double>());
@@ -185,25 +190,29 @@ class ExportedRecipe final : public Recipe {
   }
 
   /// The loss, the accuracy and each single number that the model returns, named in
-  /// `metric_names_`.
+  /// `metric_names_`; and below each, the labels that it is the mean of, or -1 for the samples.
   Tree metrics_of(const Tree& batch) {
     std::vector<at::Tensor> inputs;
     inputs.reserve(validation_inputs_.size());
     for (const size_t index : validation_inputs_) inputs.push_back(batch[0][index].tensor());
     const std::vector<at::Tensor> outputs = state_.run(validation_, inputs, precision_);
     std::vector<at::Tensor> values;
+    std::vector<at::Tensor> weights;
     metric_names_.clear();
-    const auto add = [&](const std::string& name, const at::Tensor& value) {
+    const auto add = [&](const std::string& name, const at::Tensor& value,
+                         const at::Tensor& weight = {}) {
       if (!value.defined() || value.dim() > 0) return;
       metric_names_.push_back(name);
       values.push_back(value.to(at::kDouble));
+      weights.push_back(weight.defined() ? weight.to(at::kDouble) : values.back().new_full({}, -1));
     };
-    add("loss", objective_.loss(outputs[validated_output_], target_in(batch)));
-    add("accuracy", objective_.accuracy(outputs[validated_output_], target_in(batch)));
+    const at::Tensor labels = objective_.counted_labels(validation_, inputs, target_in(batch));
+    add("loss", objective_.loss(outputs[validated_output_], target_in(batch)), labels);
+    add("accuracy", objective_.accuracy(outputs[validated_output_], target_in(batch)), labels);
     for (size_t index = 0; index < outputs.size(); ++index) {
       if (index != validated_output_) add(validation_.outputs[index].name, outputs[index]);
     }
-    return at::stack(values);
+    return at::stack({at::stack(values), at::stack(weights)});
   }
 
   run::RunConfig config_;

@@ -89,6 +89,9 @@ class TensorFeed final : public Feed {
       names.push_back(!need.source.empty() ? need.source : found == unused.end() ? "" : *found);
       std::erase(unused, names.back());
     }
+    // A tokenizer writes these beside the tokens, and they stand for nothing else.
+    for (const char* name : {"attention_mask", "token_type_ids", "position_ids"})
+      std::erase(unused, name);
     if (unused.size() == 1 && std::ranges::count(names, "") == 1)
       *std::ranges::find(names, "") = unused[0];
     for (size_t index = 0; index < needs.size(); ++index)
