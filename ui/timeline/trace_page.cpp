@@ -96,7 +96,7 @@ QWidget* TracePage::make_tool_row() {
   auto* row = new QHBoxLayout(tools);
   row->setContentsMargins(0, 0, 0, 0);
   row->addWidget(new SearchBar(view_, *canvas_));
-  QLabel* keys = plain_label("W S zoom · A D pan · F fit · M or Shift+drag mark · Backspace back");
+  QLabel* keys = plain_label("W S zoom · A D pan · F fit · M or Shift+drag mark");
   keys->setForegroundRole(QPalette::PlaceholderText);
   keys->setAlignment(Qt::AlignRight | Qt::AlignVCenter);
   keys->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
@@ -132,7 +132,7 @@ QWidget* TracePage::make_tables() {
   auto* tables = new QSplitter;
   tables->addWidget(new DetailsTable(view_));
   tables->addWidget(tabs);
-  tables->setSizes({900, 2600});
+  tables->setSizes({760, 2740});
   keep_sizes(*tables, "details");
   return tables;
 }

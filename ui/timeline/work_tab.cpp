@@ -31,6 +31,7 @@ WorkTab::WorkTab(TraceView& view)
     sort_largest_first(*table, 3);
     tables->addWidget(table);
   }
+  tables->setSizes({1080, 1000});
   auto* column = new QVBoxLayout(this);
   column->setContentsMargins(0, 2, 0, 0);
   column->setSpacing(2);
