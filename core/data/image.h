@@ -18,4 +18,9 @@ at::Tensor resized(const at::Tensor& image, int64_t height, int64_t width);
 /// Scaled so that its longer side is `size`.
 at::Tensor fitted(const at::Tensor& image, int64_t size);
 
+/// What file managers and archivers leave among a dataset's files.
+inline bool is_hidden_entry(const std::filesystem::path& path) {
+  return path.filename().string().starts_with('.') || path.filename() == "__MACOSX";
+}
+
 }  // namespace reprise::data

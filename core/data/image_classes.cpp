@@ -11,10 +11,6 @@
 namespace reprise::data {
 namespace {
 
-bool is_hidden_entry(const std::filesystem::path& path) {
-  return path.filename().string().starts_with('.') || path.filename() == "__MACOSX";
-}
-
 std::vector<std::string> folder_names_in(const std::filesystem::path& folder) {
   std::vector<std::string> names;
   for (const auto& entry : std::filesystem::directory_iterator(folder)) {

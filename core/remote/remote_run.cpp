@@ -7,16 +7,13 @@
 #include "remote/connection.h"
 #include "run/event_log.h"
 #include "run/run_folder.h"
+#include "trace/reader.h"
 
 namespace reprise::remote {
 namespace fs = std::filesystem;
 namespace {
 
 using namespace std::chrono_literals;
-
-bool is_trace_file(const fs::path& name) {
-  return lowercase(name.string()).find(".json") != std::string::npos;
-}
 
 class RemoteRun final : public run::RunLink {
  public:
@@ -64,11 +61,11 @@ class RemoteRun final : public run::RunLink {
   fs::path copy_here(const fs::path& original, const fs::path& copy) {
     const std::lock_guard lock(fetching_);
     try {
-      connected()->download(original, copy, is_trace_file);
+      connected()->download(original, copy, trace::has_trace_name);
     } catch (const Disconnected&) {
       // The host hangs up on a connection that has been idle.
       locked([&] { connection_.reset(); });
-      connected()->download(original, copy, is_trace_file);
+      connected()->download(original, copy, trace::has_trace_name);
     }
     return copy;
   }
@@ -155,7 +152,7 @@ std::unique_ptr<run::RunLink> start_run(const Host& host, run::Task task, run::S
       host, /*starts=*/true,
       [task, settings = std::move(settings)](Connection& connection) mutable {
         for (auto& [key, text] : settings) {
-          if (!lowercase(text).ends_with(".pt2")) continue;
+          if (!run::is_exported(text)) continue;
           const fs::path here = run::absolute_path(text);
           if (is_regular_file(here)) text = connection.upload(here);
         }
@@ -182,8 +179,8 @@ std::optional<Address> find_run(const Host& host, const std::string& path,
 fs::path fetch_trace(const Host& host, const std::string& path, const fs::path& folder,
                      const std::stop_token& stop) {
   const fs::path name = fs::path(path).filename();
-  fs::path copy = folder / (is_trace_file(name) ? name : "ranks");
-  Connection({host.name, host.program}, stop).download(path, copy, is_trace_file);
+  fs::path copy = folder / (trace::has_trace_name(name) ? name : "ranks");
+  Connection({host.name, host.program}, stop).download(path, copy, trace::has_trace_name);
   return copy;
 }
 

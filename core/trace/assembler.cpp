@@ -285,7 +285,7 @@ void Assembler::write_notes() {
        "launched before the recording began, and labelled like the same work one step later");
   std::set<std::pair<int, std::string>> devices;
   for (const Lane& lane : trace_.lanes_) {
-    if (is_gpu_work(trace_.kind(lane.rows.front().first))) devices.emplace(lane.rank, lane.pid);
+    if (trace_.holds_gpu_work(lane)) devices.emplace(lane.rank, lane.pid);
   }
   if (std::ranges::adjacent_find(devices, {}, [](const auto& gpu) { return gpu.first; }) !=
       devices.end()) {

@@ -114,7 +114,7 @@ void Assembler::infer_labels(const File& file, SliceIds slices) {
   }
   if (!links.empty()) label_from_scopes(slices, fixed);
   for (const Lane& lane : trace_.lanes_) {
-    if (lane.rank == file.source.rank && is_gpu_work(trace_.kind(lane.rows.front().first))) {
+    if (lane.rank == file.source.rank && trace_.holds_gpu_work(lane)) {
       label_by_repeat(lane);
     }
   }

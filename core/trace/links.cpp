@@ -68,7 +68,7 @@ void Assembler::link_by_flows(const File& file) {
 void Assembler::index_gpu_work() {
   std::vector<SliceId>& work = trace_.gpu_work_;
   for (const Lane& lane : trace_.lanes_) {
-    if (!is_gpu_work(trace_.kind(lane.rows.front().first))) continue;
+    if (!trace_.holds_gpu_work(lane)) continue;
     for (const SliceId slice : lane.slices()) work.push_back(slice);
   }
   sort_if_needed(work, [&](SliceId slice) { return trace_.start(slice); });
@@ -110,8 +110,8 @@ void Assembler::find_steps() {
     gpu = gpu == TimeRange{} ? trace_.range(work) : gpu.joined_with(trace_.range(work));
   }
   for (const Lane& lane : trace_.lanes_) {
+    if (!trace_.holds_gpu_work(lane)) continue;
     const SliceIds work = lane.rows.front().slices();
-    if (!is_gpu_work(trace_.kind(work.front()))) continue;
     const auto first = std::ranges::find_if(work, [&](SliceId slice) {
       return trace_.launch_of(slice) != no_slice && trace_.step_of(slice);
     });

@@ -17,7 +17,7 @@ bool waits_for_gpu(const Trace& trace, SliceId call) {
 Nanos idle_before(const Trace& trace, TimeRange window, int rank) {
   std::optional<Nanos> last;
   for (const Lane& lane : trace.lanes()) {
-    if (lane.rank != rank || !is_gpu_work(trace.kind(lane.rows.front().first))) continue;
+    if (lane.rank != rank || !trace.holds_gpu_work(lane)) continue;
     for (const Row row : lane.rows) {
       const SliceIds earlier =
           trace.overlapping(row, {window.begin - window.length(), window.begin});

@@ -12,10 +12,6 @@ class Summarizer {
   Summarizer(const Trace& trace, const Selection& selection)
       : trace_(trace), selection_(selection), modules_(trace.modules().size()) {
     range_ = {trace.range().begin, trace.range().end + 1};
-    if (selection.step) {
-      const TimeRange step = trace.steps()[*selection.step].range();
-      range_ = {step.begin, step.end + 1};
-    }
     if (selection.range) range_ = range_.clipped_to(*selection.range);
   }
 
@@ -36,17 +32,7 @@ class Summarizer {
 
  private:
   bool touches(size_t index) const {
-    const Step& step = trace_.steps()[index];
-    return selection_.step.value_or(index) == index &&
-           selection_.rank.value_or(step.rank) == step.rank &&
-           !step_window(trace_, index).clipped_to(range_).empty();
-  }
-
-  template <typename Visit>
-  void for_selected(bool gpu, Visit visit) const {
-    for_each_slice(trace_, range_, selection_.rank, gpu, [&](SliceId slice) {
-      if (!selection_.step || trace_.step_of(slice) == selection_.step) visit(slice);
-    });
+    return !step_window(trace_, index).clipped_to(range_).empty();
   }
 
   TimeRange inside(SliceId slice) const { return trace_.range(slice).clipped_to(range_); }
@@ -56,7 +42,7 @@ class Summarizer {
     if (selection_ == Selection{}) {
       work.assign(trace_.gpu_work().begin(), trace_.gpu_work().end());
     } else {
-      for_selected(true, [&](SliceId slice) {
+      for_each_slice(trace_, range_, std::nullopt, true, [&](SliceId slice) {
         if (is_gpu_work(trace_.kind(slice))) work.push_back(slice);
       });
       std::ranges::stable_sort(work, {}, [&](SliceId slice) { return trace_.start(slice); });
@@ -78,7 +64,7 @@ class Summarizer {
   void add_operators() {
     std::vector<SliceId> operators;
     std::unordered_map<SliceId, Nanos> in_children;
-    for_selected(false, [&](SliceId slice) {
+    for_each_slice(trace_, range_, std::nullopt, false, [&](SliceId slice) {
       if (trace_.kind(slice) != Kind::op) return;
       operators.push_back(slice);
       SliceId outer = trace_.parent(slice);

@@ -12,8 +12,6 @@ namespace reprise::trace {
 /// The part of a trace that an analysis looks at. The default is all of it.
 struct Selection {
   std::optional<TimeRange> range;  ///< Slices count with the part of them that lies inside.
-  std::optional<size_t> step;      ///< An index into `Trace::steps()`; see `Trace::step_of`.
-  std::optional<int> rank;
 
   bool operator==(const Selection&) const = default;
 };

@@ -165,6 +165,8 @@ class Trace {
   /// The graph's id in the upper 32 bits and the node's in the lower; 0 outside a graph.
   uint64_t graph_node(SliceId slice) const { return graph_node_.empty() ? 0 : graph_node_[slice]; }
 
+  /// Whether it is a stream's kernels, copies and fills; a lane never mixes those with others.
+  bool holds_gpu_work(const Lane& lane) const { return is_gpu_work(kind(lane.rows.front().first)); }
   LaneId lane_of(SliceId slice) const;
   int rank_of(SliceId slice) const { return lanes_[lane_of(slice)].rank; }
   /// The innermost slice of the same lane that contains this one, or `no_slice`.

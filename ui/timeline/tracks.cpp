@@ -79,7 +79,7 @@ TrackGroup band_group(const trace::Trace& trace, int rank, const std::vector<Sli
 TrackGroup lane_group(const trace::Trace& trace, const trace::Lane& lane) {
   const std::string rank = trace.ranks().size() > 1 ? fmt::format("rank {}, ", lane.rank) : "";
   TrackGroup group{lane.name, rank + lane.process};
-  group.holds_work = trace.gpu_work().empty() || is_gpu_work(trace.kind(lane.rows.front().first));
+  group.holds_work = trace.gpu_work().empty() || trace.holds_gpu_work(lane);
   for (const trace::Row row : lane.rows) group.tracks.push_back({row});
   return group;
 }

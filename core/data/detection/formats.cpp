@@ -37,8 +37,7 @@ Files files_below(const fs::path& folder) {
                        fs::directory_options::skip_permission_denied;
   for (auto entry = fs::recursive_directory_iterator(folder, options); entry != end(entry);
        ++entry) {
-    const std::string name = entry->path().filename();
-    const bool is_hidden = name.starts_with('.') || name == "__MACOSX";
+    const bool is_hidden = is_hidden_entry(entry->path());
     if (is_hidden) entry.disable_recursion_pending();
     if (entry.depth() > deepest_folder || files.size() > most_files) {
       throw InputError("{}: has folders more than {} deep, or more than {} files", folder.string(),
