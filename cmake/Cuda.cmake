@@ -21,8 +21,8 @@ if(NOT TARGET LibTorch::cuda)
 endif()
 find_package(CUDAToolkit 13 REQUIRED)
 set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
-# The driver compiles the PTX of the oldest GPU for any that is not listed.
-set(CMAKE_CUDA_ARCHITECTURES "75;80-real;90-real" CACHE STRING "GPUs to compile kernels for")
+# The driver compiles the last one's PTX for newer GPUs.
+set(CMAKE_CUDA_ARCHITECTURES "75-real;80-real;90" CACHE STRING "GPUs to compile kernels for")
 set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
 enable_language(CUDA)

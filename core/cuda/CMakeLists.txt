@@ -4,7 +4,8 @@ if(NOT REPRISE_CUDA)
 endif()
 
 reprise_layer(cuda OBJECT
-  SOURCES cupti_source.cpp gpu.cpp graph_backend.cpp operations.cpp
+  SOURCES aside.cpp binding.cpp cupti_source.cpp gpu.cpp graph_backend.cpp operations.cpp
+          runtime.cpp
           compose.cu copy.cu optimizer.cu transformer.cu
           assignment.cu deformable.cu
   PUBLIC reprise_graph reprise_ops LibTorch::cuda CUDA::cudart ${CUPTI_LIBRARY})

@@ -14,13 +14,14 @@ struct BlockTeam {
 
 /// One block for each problem.
 __global__ void __launch_bounds__(threads) assign(ops::Assignments problems) {
+  await_earlier_kernels();
   __shared__ ops::AssignmentState state;
   BlockTeam team;
   ops::solve_assignment(team, problems, blockIdx.x, state);
 }
 
-void launch_assign(const ops::Assignments& problems, cudaStream_t stream) {
-  assign<<<problems.problems, threads, 0, stream>>>(problems);
+void launch_assign(const ops::Assignments& problems) {
+  launch(assign, {dim3(problems.problems)}, problems);
 }
 
 }  // namespace reprise::cuda

@@ -5,6 +5,7 @@ namespace reprise::cuda {
 template <typename P>
 __global__ void compose(const uint8_t* images, int64_t stored_side, const ops::Composition* plans,
                         int64_t side, void* output) {
+  await_earlier_kernels();
   const int64_t at = thread_index();
   if (at >= side * side) return;
   float rgb[3];
@@ -17,12 +18,11 @@ __global__ void compose(const uint8_t* images, int64_t stored_side, const ops::C
 }
 
 void launch_compose(Type type, const uint8_t* images, int64_t stored_side,
-                    const ops::Composition* plans, int64_t count, int64_t side, void* output,
-                    cudaStream_t stream) {
+                    const ops::Composition* plans, int64_t count, int64_t side, void* output) {
   with_pack(type, {3}, {}, [&](auto pack) {
     if constexpr (decltype(pack)::size == 1) {
-      compose<decltype(pack)><<<dim3(blocks_for(side * side), count), threads, 0, stream>>>(
-          images, stored_side, plans, side, output);
+      launch(compose<decltype(pack)>, {dim3(blocks_for(side * side), count)}, images, stored_side,
+             plans, side, output);
     }
   });
 }

@@ -4,12 +4,14 @@ namespace reprise::cuda {
 
 template <typename Scalar>
 __global__ void deformable(ops::Deformable inputs, void* output) {
+  await_earlier_kernels();
   if (thread_index() < inputs.items) ops::attend<Scalar>(inputs, thread_index(), output);
 }
 
 template <typename Scalar>
 __global__ void deformable_read_gradients(ops::Deformable inputs,
                                           ops::DeformableGradients gradients) {
+  await_earlier_kernels();
   if (thread_index() < inputs.items)
     ops::differentiate_glance<Scalar>(inputs, thread_index(), gradients);
 }
@@ -18,6 +20,7 @@ __global__ void deformable_read_gradients(ops::Deformable inputs,
 template <typename Scalar>
 __global__ void deformable_value_gradients(ops::Deformable inputs,
                                            ops::DeformableGradients gradients) {
+  await_earlier_kernels();
   if (thread_index() >= inputs.items * ops::deformable_channels) return;
   ops::spread_gradient<Scalar, 1>(inputs, thread_index(), gradients,
                                   [](uint64_t* sum, unsigned long long amount) {
@@ -25,21 +28,19 @@ __global__ void deformable_value_gradients(ops::Deformable inputs,
                                   });
 }
 
-void launch_deformable(Type type, const ops::Deformable& inputs, void* output,
-                       cudaStream_t stream) {
+void launch_deformable(Type type, const ops::Deformable& inputs, void* output) {
   with_scalar(type, [&](auto scalar) {
-    deformable<decltype(scalar)><<<blocks_for(inputs.items), threads, 0, stream>>>(inputs, output);
+    launch(deformable<decltype(scalar)>, {blocks_for(inputs.items)}, inputs, output);
   });
 }
 
 void launch_deformable_backward(Type type, const ops::Deformable& inputs,
-                                const ops::DeformableGradients& gradients, cudaStream_t stream) {
+                                const ops::DeformableGradients& gradients) {
   with_scalar(type, [&](auto scalar) {
-    deformable_read_gradients<decltype(scalar)>
-        <<<blocks_for(inputs.items), threads, 0, stream>>>(inputs, gradients);
-    deformable_value_gradients<decltype(scalar)>
-        <<<blocks_for(inputs.items * ops::deformable_channels), threads, 0, stream>>>(inputs,
-                                                                                      gradients);
+    launch(deformable_read_gradients<decltype(scalar)>, {blocks_for(inputs.items)}, inputs,
+           gradients);
+    launch(deformable_value_gradients<decltype(scalar)>,
+           {blocks_for(inputs.items * ops::deformable_channels)}, inputs, gradients);
   });
 }
 

@@ -63,7 +63,7 @@ class Gpu final : public graph::Device {
       : index_(index),
         name_(properties.name),
         has_bf16_(properties.major >= 8),
-        own_stream_(c10::cuda::getStreamFromPool(false, index)),
+        own_stream_(c10::cuda::getStreamFromPool(/*isHighPriority=*/true, index)),
         cupti_(index),
         backend_(index, cupti_) {
     // fp32 is asked for where every digit counts, and cuDNN would round it to TF32.
@@ -107,8 +107,7 @@ class Gpu final : public graph::Device {
       return Device::transfer(target, source);
     }
     launch_copy_words(source.const_data_ptr(), target.data_ptr(),
-                      static_cast<int64_t>(source.nbytes() / 4), c10::cuda::getCurrentCUDAStream());
-    C10_CUDA_KERNEL_LAUNCH_CHECK();
+                      static_cast<int64_t>(source.nbytes() / 4));
   }
 
   int64_t reserved_bytes() override {

@@ -1,16 +1,13 @@
 #pragma once
 
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-
 #include <initializer_list>
 #include <type_traits>
 
+#include "cuda/instructions.cuh"
 #include "cuda/kernels.h"
+#include "cuda/launch.cuh"
 
 namespace reprise::cuda {
-
-constexpr int threads = 256;
 
 inline unsigned blocks_for(int64_t work) { return (work + threads - 1) / threads; }
 
@@ -32,26 +29,26 @@ struct alignas(sizeof(Scalar) * Count) Pack {
   __device__ void set(int index, float value) { at[index] = static_cast<Scalar>(value); }
 };
 
-/// Calls `launch` with a value of the type.
-template <typename Launch>
-void with_scalar(Type type, Launch launch) {
-  if (type == Type::fp32) launch(float{});
-  if (type == Type::bf16) launch(__nv_bfloat16{});
-  if (type == Type::fp16) launch(__half{});
+/// Calls `use` with a value of the type.
+template <typename Use>
+void with_scalar(Type type, Use use) {
+  if (type == Type::fp32) use(float{});
+  if (type == Type::bf16) use(__nv_bfloat16{});
+  if (type == Type::fp16) use(__half{});
 }
 
-/// Calls `launch` with a Pack of 16 bytes if all `counts` and `pointers` allow it, else of one
+/// Calls `use` with a Pack of 16 bytes if all `counts` and `pointers` allow it, else of one
 /// value.
-template <typename Launch>
+template <typename Use>
 void with_pack(Type type, std::initializer_list<int64_t> counts,
-               std::initializer_list<const void*> pointers, Launch launch) {
+               std::initializer_list<const void*> pointers, Use use) {
   with_scalar(type, [&](auto scalar) {
     constexpr int wide = 16 / sizeof scalar;
     bool fits = true;
     for (const int64_t count : counts) fits = fits && count % wide == 0;
     for (const void* pointer : pointers)
       fits = fits && reinterpret_cast<uintptr_t>(pointer) % 16 == 0;
-    fits ? launch(Pack<decltype(scalar), wide>{}) : launch(Pack<decltype(scalar), 1>{});
+    fits ? use(Pack<decltype(scalar), wide>{}) : use(Pack<decltype(scalar), 1>{});
   });
 }
 

@@ -2,11 +2,9 @@
 
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
-#include <c10/cuda/CUDAException.h>
-#include <c10/cuda/CUDAStream.h>
 #include <torch/library.h>
 
-#include "cuda/kernels.h"
+#include "cuda/binding.h"
 #include "ops/assignment.h"
 #include "ops/deformable.h"
 #include "ops/optimizer.h"
@@ -15,15 +13,6 @@ namespace reprise::cuda {
 namespace {
 
 using at::Tensor;
-
-cudaStream_t stream() { return c10::cuda::getCurrentCUDAStream(); }
-
-Type type_of(const Tensor& tensor) {
-  if (tensor.scalar_type() == at::kBFloat16) return Type::bf16;
-  if (tensor.scalar_type() == at::kHalf) return Type::fp16;
-  TORCH_CHECK(tensor.scalar_type() == at::kFloat, "no kernel for ", tensor.scalar_type());
-  return Type::fp32;
-}
 
 void add_gradients(const Tensor& flat, const Tensor& rows, at::TensorList gradients,
                    at::IntArrayRef offsets, at::IntArrayRef row_indices) {
@@ -38,9 +27,7 @@ void add_gradients(const Tensor& flat, const Tensor& rows, at::TensorList gradie
                                 type_of(gradient)};
     list.blocks += 1 + (gradient.numel() - 1) / GradientList::values_per_block;
     if (list.count < GradientList::capacity && index + 1 < gradients.size()) continue;
-    launch_add_gradients(list, flat.data_ptr<float>(), ops::structs_in<ops::ParameterRow>(rows),
-                         stream());
-    C10_CUDA_KERNEL_LAUNCH_CHECK();
+    launch_add_gradients(list, flat.data_ptr<float>(), ops::structs_in<ops::ParameterRow>(rows));
     list.count = list.blocks = 0;
   }
 }
@@ -52,30 +39,23 @@ void update(const Tensor& values, const Tensor& gradients, const Tensor& first,
                  ops::flat_buffers(values, gradients, first, second, ema, owners),
                  ops::structs_in<ops::ParameterRow>(rows), rows.size(0),
                  ops::structs_in<ops::Control>(control), ops::structs_in<ops::Hyper>(hyper),
-                 scratch.data_ptr<float>(), static_cast<int>(scratch.numel())},
-                stream());
-  C10_CUDA_KERNEL_LAUNCH_CHECK();
+                 scratch.data_ptr<float>(), static_cast<int>(scratch.numel())});
 }
 
 Tensor compose(const Tensor& images, const Tensor& plans, at::ScalarType type, int64_t side) {
   const Tensor output = at::empty({plans.size(0), side, side, 3}, plans.options().dtype(type));
   launch_compose(type_of(output), images.const_data_ptr<uint8_t>(), images.size(1),
-                 ops::structs_in<ops::Composition>(plans), plans.size(0), side, output.data_ptr(),
-                 stream());
-  C10_CUDA_KERNEL_LAUNCH_CHECK();
+                 ops::structs_in<ops::Composition>(plans), plans.size(0), side, output.data_ptr());
   return output.permute({0, 3, 1, 2});
 }
 
 void assign(const Tensor& costs, const Tensor& counts, const Tensor& chosen) {
-  launch_assign(ops::assignments_in(costs, counts, chosen), stream());
-  C10_CUDA_KERNEL_LAUNCH_CHECK();
+  launch_assign(ops::assignments_in(costs, counts, chosen));
 }
 
 void deformable(const Tensor& values, const Tensor& reads, const Tensor& boxes,
                 const Tensor& output) {
-  launch_deformable(type_of(values), ops::deformable_in(values, reads, boxes), output.data_ptr(),
-                    stream());
-  C10_CUDA_KERNEL_LAUNCH_CHECK();
+  launch_deformable(type_of(values), ops::deformable_in(values, reads, boxes), output.data_ptr());
 }
 
 void deformable_backward(const Tensor& values, const Tensor& reads, const Tensor& boxes,
@@ -83,8 +63,7 @@ void deformable_backward(const Tensor& values, const Tensor& reads, const Tensor
                          const Tensor& of_reads, const Tensor& of_boxes) {
   launch_deformable_backward(
       type_of(values), ops::deformable_in(values, reads, boxes),
-      ops::deformable_gradients_in(gradient, largest, of_values, of_reads, of_boxes), stream());
-  C10_CUDA_KERNEL_LAUNCH_CHECK();
+      ops::deformable_gradients_in(gradient, largest, of_values, of_reads, of_boxes));
 }
 
 Tensor rotate(const Tensor& queries, const Tensor& keys, const Tensor& values, const Tensor& turns,
@@ -101,9 +80,7 @@ Tensor rotate(const Tensor& queries, const Tensor& keys, const Tensor& values, c
   launch_rotate(type_of(output),
                 {heads_of(parts[0]), heads_of(parts[1]), heads_of(parts[2]),
                  turns.const_data_ptr<float>(), output.data_ptr(), keys.size(0), keys.size(1),
-                 static_cast<int32_t>(keys.size(3)), backwards ? -1.0F : 1.0F},
-                stream());
-  C10_CUDA_KERNEL_LAUNCH_CHECK();
+                 static_cast<int32_t>(keys.size(3)), backwards ? -1.0F : 1.0F});
   return output;
 }
 
@@ -112,8 +89,7 @@ Tensor swiglu(const Tensor& input) {
   const int64_t width = shape.back() /= 2;
   Tensor output = at::empty(shape, input.options());
   launch_swiglu(type_of(input), input.const_data_ptr(), output.data_ptr(), output.numel() / width,
-                width, stream());
-  C10_CUDA_KERNEL_LAUNCH_CHECK();
+                width);
   return output;
 }
 
@@ -121,8 +97,7 @@ Tensor swiglu_backward(const Tensor& gradient, const Tensor& input) {
   Tensor output = at::empty_like(input);
   const int64_t width = gradient.size(-1);
   launch_swiglu_backward(type_of(input), gradient.const_data_ptr(), input.const_data_ptr(),
-                         output.data_ptr(), gradient.numel() / width, width, stream());
-  C10_CUDA_KERNEL_LAUNCH_CHECK();
+                         output.data_ptr(), gradient.numel() / width, width);
   return output;
 }
 
@@ -135,8 +110,7 @@ std::tuple<Tensor, Tensor> cross_entropy(const Tensor& logits, const Tensor& lab
   const Tensor losses = at::empty({logits.size(0)}, logits.options().dtype(at::kFloat));
   const Tensor log_sums = at::empty_like(losses);
   launch_cross_entropy(logits_of(logits, labels), losses.data_ptr<float>(),
-                       log_sums.data_ptr<float>(), stream());
-  C10_CUDA_KERNEL_LAUNCH_CHECK();
+                       log_sums.data_ptr<float>());
   return {losses, log_sums};
 }
 
@@ -145,8 +119,7 @@ Tensor cross_entropy_backward(const Tensor& gradient, const Tensor& logits, cons
   Tensor output = at::empty_like(logits);
   launch_cross_entropy_backward(logits_of(logits, labels), gradient.const_data_ptr<float>(),
                                 gradient.stride(0), log_sums.const_data_ptr<float>(),
-                                output.data_ptr(), stream());
-  C10_CUDA_KERNEL_LAUNCH_CHECK();
+                                output.data_ptr());
   return output;
 }
 

@@ -22,6 +22,7 @@ __device__ void add_stretch(const GradientList::Item& item, int64_t begin, float
 
 __global__ void add_gradients(const __grid_constant__ GradientList list, float* flat,
                               ops::ParameterRow* rows) {
+  await_earlier_kernels();
   int low = 0;
   for (int high = list.count; high - low > 1;) {
     const int middle = (low + high) / 2;
@@ -36,6 +37,7 @@ __global__ void add_gradients(const __grid_constant__ GradientList list, float* 
 }
 
 __global__ void sum_squared_gradients(UpdateArguments update) {
+  await_earlier_kernels();
   float sum = 0;
   const int64_t size = update.flat.blocks * ops::block_size;
   for (int64_t at = thread_index() * 4; at < size; at += int64_t{gridDim.x} * threads * 4) {
@@ -47,6 +49,7 @@ __global__ void sum_squared_gradients(UpdateArguments update) {
 }
 
 __global__ void decide_update(UpdateArguments update) {
+  await_earlier_kernels();
   float sum = 0;
   for (int at = threadIdx.x; at < update.partial_count; at += threads)
     sum += update.partial_sums[at];
@@ -59,6 +62,7 @@ __global__ void decide_update(UpdateArguments update) {
 }
 
 __global__ void apply_update(UpdateArguments update) {
+  await_earlier_kernels();
   const int64_t start = thread_index() * 4;
   if (start >= update.flat.blocks * ops::block_size) return;
   const ops::Control control = *update.control;
@@ -66,16 +70,14 @@ __global__ void apply_update(UpdateArguments update) {
   ops::update_values<4>(update.rule, update.flat, start, update.rows, control, hyper);
 }
 
-void launch_add_gradients(const GradientList& list, float* flat, ops::ParameterRow* rows,
-                          cudaStream_t stream) {
-  add_gradients<<<list.blocks, threads, 0, stream>>>(list, flat, rows);
+void launch_add_gradients(const GradientList& list, float* flat, ops::ParameterRow* rows) {
+  launch(add_gradients, {dim3(list.blocks)}, list, flat, rows);
 }
 
-void launch_update(const UpdateArguments& arguments, cudaStream_t stream) {
-  sum_squared_gradients<<<arguments.partial_count, threads, 0, stream>>>(arguments);
-  decide_update<<<1, threads, 0, stream>>>(arguments);
-  apply_update<<<blocks_for(arguments.flat.blocks * ops::block_size / 4), threads, 0, stream>>>(
-      arguments);
+void launch_update(const UpdateArguments& arguments) {
+  launch(sum_squared_gradients, {dim3(arguments.partial_count)}, arguments);
+  launch(decide_update, {1}, arguments);
+  launch(apply_update, {blocks_for(arguments.flat.blocks * ops::block_size / 4)}, arguments);
 }
 
 }  // namespace reprise::cuda

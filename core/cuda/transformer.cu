@@ -5,6 +5,7 @@ namespace reprise::cuda {
 /// A thread takes one pack from each half of a head.
 template <typename P>
 __global__ void rotate_heads(RotateArguments call) {
+  await_earlier_kernels();
   const int half = call.head_size / 2;
   const int heads = call.queries.count + call.keys.count + call.values.count;
   const int64_t head_index = thread_index() * P::size / half;
@@ -42,6 +43,7 @@ __device__ inline float sigmoid(float value) { return 1 / (1 + __expf(-value)); 
 
 template <typename P>
 __global__ void swiglu(const void* input, void* output, int64_t size, int64_t width) {
+  await_earlier_kernels();
   const int64_t at = thread_index() * P::size;
   if (at >= size) return;
   const int64_t gate_at = at + at / width * width;
@@ -54,6 +56,7 @@ __global__ void swiglu(const void* input, void* output, int64_t size, int64_t wi
 template <typename P>
 __global__ void swiglu_backward(const void* gradient, const void* input, void* output, int64_t size,
                                 int64_t width) {
+  await_earlier_kernels();
   const int64_t at = thread_index() * P::size;
   if (at >= size) return;
   const int64_t gate_at = at + at / width * width;
@@ -73,6 +76,7 @@ __global__ void swiglu_backward(const void* gradient, const void* input, void* o
 /// A block takes a row.
 template <typename P>
 __global__ void cross_entropy(Logits logits, float* losses, float* log_sums) {
+  await_earlier_kernels();
   const int64_t row = blockIdx.x * logits.width;
   float largest = -INFINITY;
   for (int64_t at = threadIdx.x * P::size; at < logits.width; at += threads * P::size) {
@@ -97,6 +101,7 @@ template <typename P>
 __global__ void cross_entropy_backward(Logits logits, const float* gradient,
                                        int64_t gradient_stride, const float* log_sums,
                                        void* output) {
+  await_earlier_kernels();
   const int64_t row = blockIdx.x * logits.width;
   const int label = logits.labels[blockIdx.x];
   const float outer = gradient[blockIdx.x * gradient_stride];
@@ -109,7 +114,7 @@ __global__ void cross_entropy_backward(Logits logits, const float* gradient,
   }
 }
 
-void launch_rotate(Type type, const RotateArguments& call, cudaStream_t stream) {
+void launch_rotate(Type type, const RotateArguments& call) {
   const RotateArguments::Heads &q = call.queries, &k = call.keys, &v = call.values;
   const int64_t pairs =
       call.batch * call.tokens * (q.count + k.count + v.count) * call.head_size / 2;
@@ -117,40 +122,36 @@ void launch_rotate(Type type, const RotateArguments& call, cudaStream_t stream) 
             {call.head_size / 2, q.batch_stride, q.token_stride, q.head_stride, k.batch_stride,
              k.token_stride, k.head_stride, v.batch_stride, v.token_stride, v.head_stride},
             {q.values, k.values, v.values}, [&](auto pack) {
-              rotate_heads<decltype(pack)>
-                  <<<blocks_for(pairs / pack.size), threads, 0, stream>>>(call);
+              launch(rotate_heads<decltype(pack)>, {blocks_for(pairs / pack.size)}, call);
             });
 }
 
-void launch_swiglu(Type type, const void* input, void* output, int64_t rows, int64_t width,
-                   cudaStream_t stream) {
+void launch_swiglu(Type type, const void* input, void* output, int64_t rows, int64_t width) {
   with_pack(type, {width}, {input}, [&](auto pack) {
-    swiglu<decltype(pack)><<<blocks_for(rows * width / pack.size), threads, 0, stream>>>(
-        input, output, rows * width, width);
+    launch(swiglu<decltype(pack)>, {blocks_for(rows * width / pack.size)}, input, output,
+           rows * width, width);
   });
 }
 
 void launch_swiglu_backward(Type type, const void* gradient, const void* input, void* output,
-                            int64_t rows, int64_t width, cudaStream_t stream) {
+                            int64_t rows, int64_t width) {
   with_pack(type, {width}, {gradient, input}, [&](auto pack) {
-    swiglu_backward<decltype(pack)><<<blocks_for(rows * width / pack.size), threads, 0, stream>>>(
-        gradient, input, output, rows * width, width);
+    launch(swiglu_backward<decltype(pack)>, {blocks_for(rows * width / pack.size)}, gradient, input,
+           output, rows * width, width);
   });
 }
 
-void launch_cross_entropy(const Logits& logits, float* losses, float* log_sums,
-                          cudaStream_t stream) {
+void launch_cross_entropy(const Logits& logits, float* losses, float* log_sums) {
   with_pack(logits.type, {logits.width}, {logits.values}, [&](auto pack) {
-    cross_entropy<decltype(pack)><<<logits.rows, threads, 0, stream>>>(logits, losses, log_sums);
+    launch(cross_entropy<decltype(pack)>, {dim3(logits.rows)}, logits, losses, log_sums);
   });
 }
 
 void launch_cross_entropy_backward(const Logits& logits, const float* gradient,
-                                   int64_t gradient_stride, const float* log_sums, void* output,
-                                   cudaStream_t stream) {
+                                   int64_t gradient_stride, const float* log_sums, void* output) {
   with_pack(logits.type, {logits.width}, {logits.values}, [&](auto pack) {
-    cross_entropy_backward<decltype(pack)>
-        <<<logits.rows, threads, 0, stream>>>(logits, gradient, gradient_stride, log_sums, output);
+    launch(cross_entropy_backward<decltype(pack)>, {dim3(logits.rows)}, logits, gradient,
+           gradient_stride, log_sums, output);
   });
 }
 

@@ -1,0 +1,94 @@
+#include "cuda/aside.h"
+
+#include <ATen/cuda/CUDAEvent.h>
+#include <c10/cuda/CUDAGuard.h>
+#include <torch/csrc/autograd/engine.h>
+
+namespace reprise::cuda {
+namespace {
+
+/// The side work of one backward. Each wait for it holds up the main stream a little, so tensors
+/// are let go in batches.
+class SideWork {
+ public:
+  SideWork() = default;
+  SideWork(const SideWork&) = delete;
+  SideWork& operator=(const SideWork&) = delete;
+
+  /// After an exception, there may be no capture or context left to wait in.
+  ~SideWork() {
+    try {
+      join();
+    } catch (const c10::Error&) {
+      std::ignore = cudaGetLastError();
+    }
+  }
+
+  void run(const Tensors& used, const std::function<void()>& work) {
+    if (open_.bytes > batch_bytes) close_batch();
+    const size_t side = turn_++ % streams().size();
+    at::cuda::CUDAEvent inputs_ready;
+    inputs_ready.record(main_);
+    inputs_ready.block(streams()[side]);
+    open_.is_busy[side] = true;
+    for (const at::Tensor& tensor : used) {
+      open_.kept.push_back(tensor);
+      open_.bytes += tensor.defined() ? tensor.nbytes() : 0;
+    }
+    const c10::cuda::CUDAStreamGuard on_side(streams()[side]);
+    work();
+  }
+
+  void join() {
+    close_batch();
+    close_batch();
+  }
+
+ private:
+  static constexpr size_t batch_bytes = 96 << 20;
+
+  struct Batch {
+    Tensors kept;
+    size_t bytes = 0;
+    std::array<bool, 2> is_busy{};
+    std::array<at::cuda::CUDAEvent, 2> done;
+  };
+
+  /// The same each time, since cuBLAS gets a workspace for each stream.
+  static const std::array<c10::cuda::CUDAStream, 2>& streams() {
+    thread_local const std::array pair = {c10::cuda::getStreamFromPool(),
+                                          c10::cuda::getStreamFromPool()};
+    return pair;
+  }
+
+  void close_batch() {
+    for (size_t side = 0; side < streams().size(); ++side) {
+      closed_.done[side].block(main_);
+      if (open_.is_busy[side]) open_.done[side].record(streams()[side]);
+    }
+    closed_ = std::exchange(open_, {});
+  }
+
+  c10::cuda::CUDAStream main_ = c10::cuda::getCurrentCUDAStream();
+  size_t turn_ = 0;
+  Batch open_, closed_;
+};
+
+}  // namespace
+
+void run_aside(const Tensors& used, const std::function<void()>& work) {
+  static const bool TEMP_off = std::getenv("NO_ASIDE");
+  if (TEMP_off) return work();
+  // The backward owns it through its final callback.
+  thread_local std::weak_ptr<SideWork> current;
+  thread_local int current_task = -1;
+  std::shared_ptr<SideWork> side = current.lock();
+  const int task = torch::autograd::get_current_graph_task_id();
+  if (std::exchange(current_task, task) != task || !side) {
+    current = side = std::make_shared<SideWork>();
+    torch::autograd::Engine::get_default_engine().queue_callback([side] { side->join(); });
+  }
+  side->run(used, work);
+}
+
+}  // namespace reprise::cuda
