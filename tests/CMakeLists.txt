@@ -47,6 +47,9 @@ if(REPRISE_ENGINE)
     LIBRARIES reprise_engine_support nlohmann_json::nlohmann_json)
   reprise_test(rfdetr_test SOURCES models/rfdetr_test.cpp ops/detection_operations_test.cpp
     LIBRARIES reprise_engine_support nlohmann_json::nlohmann_json)
+  reprise_test(convolution_test SOURCES ops/convolution_test.cpp LIBRARIES reprise_engine_support)
+  add_executable(convolution_bench bench/convolution_bench.cpp)
+  target_link_libraries(convolution_bench PRIVATE reprise_engine_support)
   reprise_test(cli_test
     SOURCES cli/cli_test.cpp cli/detection_test.cpp cli/install_test.cpp cli/ranks_test.cpp
             cli/remote_test.cpp

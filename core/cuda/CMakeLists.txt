@@ -9,6 +9,9 @@ reprise_layer(cuda OBJECT
           compose.cu copy.cu optimizer.cu transformer.cu
           assignment.cu deformable.cu
   PUBLIC reprise_graph reprise_ops LibTorch::cuda CUDA::cudart ${CUPTI_LIBRARY})
+target_sources(reprise_cuda PRIVATE
+  anchor_loss_operation.cpp convolver.cpp map_operations.cpp
+  anchor_loss.cu batch_norm.cu convolution.cu pooling.cu weight_gradient.cu)
 target_include_directories(reprise_cuda SYSTEM PUBLIC ${CUPTI_INCLUDE_DIR})
 
 # The layout of LibTorch's NCCL classes follows NCCL's version, so the wheel's own header is best.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <initializer_list>
 #include <type_traits>
 
@@ -39,15 +40,15 @@ void with_scalar(Type type, Use use) {
 
 /// Calls `use` with a Pack of 16 bytes if all `counts` and `pointers` allow it, else of one
 /// value.
-template <typename Use>
+template <int MostValues = 8, typename Use>
 void with_pack(Type type, std::initializer_list<int64_t> counts,
                std::initializer_list<const void*> pointers, Use use) {
   with_scalar(type, [&](auto scalar) {
-    constexpr int wide = 16 / sizeof scalar;
+    constexpr int wide = std::min<int>(16 / sizeof scalar, MostValues);
     bool fits = true;
     for (const int64_t count : counts) fits = fits && count % wide == 0;
     for (const void* pointer : pointers)
-      fits = fits && reinterpret_cast<uintptr_t>(pointer) % 16 == 0;
+      fits = fits && reinterpret_cast<uintptr_t>(pointer) % (wide * sizeof scalar) == 0;
     fits ? use(Pack<decltype(scalar), wide>{}) : use(Pack<decltype(scalar), 1>{});
   });
 }

@@ -6,7 +6,7 @@ reprise_layer(models OBJECT
           exported/operators.cpp exported/program.cpp exported/recipe.cpp exported/shapes.cpp
           exported/state.cpp exported/tensor_feed.cpp exported/text_feed.cpp
           exported/operands.cpp exported/provenance.cpp exported/translation.cpp exported/wiring.cpp
-          yolo9/blocks.cpp yolo9/loss.cpp yolo9/network.cpp yolo9/recipe.cpp
+          yolo9/blocks.cpp yolo9/network.cpp yolo9/recipe.cpp
           rfdetr/backbone.cpp rfdetr/decoder.cpp rfdetr/layers.cpp rfdetr/loss.cpp
           rfdetr/recipe.cpp rfdetr/transfer.cpp
   PUBLIC reprise_data reprise_graph reprise_ops)

@@ -1,5 +1,6 @@
 reprise_layer(ops OBJECT
-  SOURCES assignment.cpp compose.cpp deformable.cpp optimizer.cpp transformer.cpp
+  SOURCES anchor_loss.cpp convolution.cpp
+          assignment.cpp compose.cpp deformable.cpp optimizer.cpp transformer.cpp
   PUBLIC LibTorch::cpu)
 # at::parallel_for is OpenMP code in a header; LibTorch brings the library for it. The other options
 # let the compiler vectorize the update's square roots.

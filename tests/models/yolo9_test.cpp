@@ -7,7 +7,7 @@
 #include "data/weights.h"
 #include "engine_support/harness.h"
 #include "models/detection/augment.h"
-#include "models/yolo9/loss.h"
+#include "models/yolo9/network.h"
 #include "ops/compose.h"
 #include "train/checkpoints.h"
 #include "train/inference.h"
@@ -54,7 +54,8 @@ class Yolo9 : public OnDevice {
     const models::yolo9::Logits logits{outputs[0].tensor(), outputs[1].tensor()};
     EXPECT_TRUE(detector->loss(outputs, targets[2].expand_as(targets)).isfinite().item<bool>())
         << "without any box";
-    const auto terms = models::yolo9::Criterion(160, device->where()).loss(logits, targets);
+    const at::Tensor terms = ops::anchor_losses(logits.distances, logits.classes, targets,
+                                                {160, models::yolo9::strides, device->where()});
     torch::autograd::backward({detector->loss(outputs, targets)});
     const auto joined = [](const std::map<std::string, at::Tensor>& named) {
       std::vector<at::Tensor> parts;
@@ -64,9 +65,9 @@ class Yolo9 : public OnDevice {
       return at::cat(parts);
     };
     return {{"outputs", at::cat({logits.distances.flatten(2), logits.classes}, 2)},
-            {"box", terms.box},
-            {"cls", terms.classes},
-            {"dfl", terms.distribution},
+            {"box", 7.5 * terms[0]},
+            {"cls", 0.5 * terms[1]},
+            {"dfl", 1.5 * terms[2]},
             {"gradients", joined(trained)},
             {"buffers", joined(buffers)}};
   }

@@ -1,30 +1,38 @@
 #include "models/yolo9/blocks.h"
 
 #include <ATen/TensorOperators.h>
-#include <ATen/ops/avg_pool2d.h>
-#include <ATen/ops/batch_norm.h>
 #include <ATen/ops/cat.h>
-#include <ATen/ops/conv2d.h>
-#include <ATen/ops/max_pool2d.h>
-#include <ATen/ops/silu.h>
 
+#include "ops/convolution.h"
 #include "profile/scope.h"
 
 namespace reprise::models::yolo9 {
 namespace {
 
 using at::Tensor;
+using Maps = at::TensorList;
 
-Tensor smoothed(const Tensor& input) { return at::avg_pool2d(input, 2, 1); }
+Tensor smoothed(Maps input) { return ops::smooth(input.front()); }
 
 }  // namespace
 
 Block sequence(const std::string& name, std::vector<Block> blocks) {
-  return [name, blocks = std::move(blocks)](Tensor map) {
+  return [name, blocks = std::move(blocks)](Maps input) {
     const profile::Scope scope(name);
-    for (const Block& block : blocks) map = block(map);
+    Tensor map;
+    for (const Block& block : blocks) map = block(map.defined() ? map : input);
     return map;
   };
+}
+
+Tensor Unit::operator()(Maps maps, const Tensor& residual) const {
+  const profile::Scope scope(name);
+  std::vector<ops::Branch> tensors;
+  tensors.reserve(branches.size());
+  for (const auto& [weight, gain, shift, mean, variance] : branches)
+    tensors.push_back({weight.tensor, gain.tensor, shift.tensor, mean.tensor, variance.tensor});
+  return ops::unit(maps, tensors, residual,
+                   {stride, groups, shared.training, /*momentum=*/0.03, /*epsilon=*/1e-3});
 }
 
 const Parameter& Blocks::convolution_weight(const std::string& name, const Shape& shape) const {
@@ -39,7 +47,7 @@ const Parameter& Blocks::convolution_weight(const std::string& name, const Shape
                 .channels_last = true});
 }
 
-Block Blocks::unit(const std::string& name, Shape shape, bool activates) const {
+Unit::Branch Blocks::branch(const std::string& name, const Shape& shape) const {
   const auto of_norm = [&](const char* part, double value,
                            Parameter::Role role) -> const Parameter& {
     const std::vector<int64_t> size(role == Parameter::Role::counter ? 0 : 1, shape.outputs);
@@ -55,14 +63,11 @@ Block Blocks::unit(const std::string& name, Shape shape, bool activates) const {
   const Parameter& mean = of_norm("running_mean", 0, Parameter::Role::buffer);
   const Parameter& variance = of_norm("running_var", 1, Parameter::Role::buffer);
   shared_.batch_counters.push_back(&of_norm("num_batches_tracked", 0, Parameter::Role::counter));
-  return sequence(name, {[&, &shared = shared_, shape, activates](const Tensor& input) {
-                    const Tensor convolved = at::conv2d(input, weight.tensor, {}, shape.stride,
-                                                        shape.kernel / 2, 1, shape.groups);
-                    const Tensor normalized = at::batch_norm(
-                        convolved, gain.tensor, shift.tensor, mean.tensor, variance.tensor,
-                        shared.training, 0.03, 1e-3, /*cudnn_enabled=*/true);
-                    return activates ? at::silu(normalized) : normalized;
-                  }});
+  return {weight, gain, shift, mean, variance};
+}
+
+Unit Blocks::unit(const std::string& name, Shape shape) const {
+  return {name, {branch(name, shape)}, shape.stride, shape.groups, shared_};
 }
 
 Block Blocks::plain_convolution(const std::string& name, Shape shape, double bias) const {
@@ -72,22 +77,21 @@ Block Blocks::plain_convolution(const std::string& name, Shape shape, double bia
                 .full_precision = true,
                 .decay_scale = 0});
   // The bias is added in fp32: bf16 has steps of 0.06 at a logit of -10.
-  return sequence(name, {[&, shape](const Tensor& input) {
-                    return at::conv2d(input, weight.tensor, {}, shape.stride, shape.kernel / 2, 1,
-                                      shape.groups) +
+  return sequence(name, {[&, shape](Maps input) {
+                    return ops::convolve(input.front(), weight.tensor, shape.stride, shape.groups) +
                            shift.tensor.view({-1, 1, 1});
                   }});
 }
 
 Block Blocks::bottleneck(const std::string& name, int64_t width) const {
-  const Block wide = in(name + ".cv1").unit("conv1", {width, width, 3}, false);
-  const Block narrow = in(name + ".cv1").unit("conv2", {width, width}, false);
-  const Block first = sequence("cv1", {[=](const Tensor& input) {
-                                 const Tensor of_wide = wide(input);
-                                 return at::silu(of_wide + narrow(input));
-                               }});
-  const Block second = in(name).unit("cv2", {width, width, 3});
-  return sequence(name, {[=](const Tensor& input) { return input + second(first(input)); }});
+  const Blocks pair = in(name + ".cv1");
+  const Unit first{"cv1",
+                   {pair.branch("conv1", {width, width, 3}), pair.branch("conv2", {width, width})},
+                   1,
+                   1,
+                   shared_};
+  const Unit second = in(name).unit("cv2", {width, width, 3});
+  return sequence(name, {[=](Maps input) { return second(first(input), input.front()); }});
 }
 
 Block Blocks::csp(const std::string& name, int64_t width, int64_t repeats) const {
@@ -99,8 +103,8 @@ Block Blocks::csp(const std::string& name, int64_t width, int64_t repeats) const
   for (int64_t index = 0; index < repeats; ++index)
     bottlenecks[index] = inside.in("m").bottleneck(std::to_string(index), width / 2);
   const Block middle = sequence("m", bottlenecks);
-  return sequence(name, {[=](const Tensor& input) {
-                    return joined(at::cat({middle(deep(input)), shallow(input)}, 1));
+  return sequence(name, {[=](Maps input) {
+                    return joined({middle(deep(input)), shallow(input)});
                   }});
 }
 
@@ -108,7 +112,7 @@ Block Blocks::elan(const std::string& name, int64_t inputs, int64_t part, int64_
                    int64_t repeats) const {
   const Blocks inside = in(name);
   const int64_t half = part / 2;
-  const auto stage = [&](const std::string& own) {
+  const auto stage = [&](const std::string& own) -> Block {
     if (repeats == 0) return inside.unit(own, {half, half, 3});
     return sequence(
         own, {inside.in(own).csp("0", half, repeats), inside.in(own).unit("1", {half, half, 3})});
@@ -117,11 +121,10 @@ Block Blocks::elan(const std::string& name, int64_t inputs, int64_t part, int64_
   const Block first = stage("cv2");
   const Block second = stage("cv3");
   const Block closing = inside.unit("cv4", {2 * part, outputs});
-  return sequence(name, {[=](const Tensor& input) {
-                    const Tensor both = opening(input);
-                    const Tensor once =
-                        first(both.chunk(2, 1)[1].contiguous(at::MemoryFormat::ChannelsLast));
-                    return closing(at::cat({both, once, second(once)}, 1));
+  return sequence(name, {[=](Maps input) {
+                    const std::vector<Tensor> halves = opening(input).chunk(2, 1);
+                    const Tensor once = first(halves[1]);
+                    return closing({halves[0], halves[1], once, second(once)});
                   }});
 }
 
@@ -133,20 +136,20 @@ Block Blocks::adown(const std::string& name, int64_t inputs, int64_t outputs) co
   const Block strided = in(name).unit("cv1", {inputs / 2, outputs / 2, 3, 2});
   const Block pooled = in(name).unit("cv2", {inputs / 2, outputs / 2});
   return sequence(
-      name, {smoothed, [=](const Tensor& input) {
-               const std::vector<Tensor> halves = input.chunk(2, 1);
-               return at::cat({strided(halves[0]), pooled(at::max_pool2d(halves[1], 3, 2, 1))}, 1);
+      name, {smoothed, [=](Maps input) {
+               const std::vector<Tensor> halves = input.front().chunk(2, 1);
+               return at::cat({strided(halves[0]), pooled(ops::max_pool(halves[1], 3, 2))}, 1);
              }});
 }
 
 Block Blocks::spp(const std::string& name, int64_t width) const {
-  const Block pyramid = [](const Tensor& input) {
-    std::vector<Tensor> maps = {input};
-    while (maps.size() < 4) maps.push_back(at::max_pool2d(maps.back(), 5, 1, 2));
-    return at::cat(maps, 1);
-  };
-  return sequence(name, {in(name).unit("cv1", {width, width / 2}), pyramid,
-                         in(name).unit("cv5", {2 * width, width})});
+  const Block opening = in(name).unit("cv1", {width, width / 2});
+  const Block closing = in(name).unit("cv5", {2 * width, width});
+  return sequence(name, {[=](Maps input) {
+                    std::vector<Tensor> maps = {opening(input)};
+                    while (maps.size() < 4) maps.push_back(ops::max_pool(maps.back(), 5, 1));
+                    return closing(maps);
+                  }});
 }
 
 }  // namespace reprise::models::yolo9

@@ -15,7 +15,22 @@ struct Shared {
   double values = 0;
 };
 
-using Block = std::function<at::Tensor(const at::Tensor&)>;
+/// Takes maps as if they were joined by their channels.
+using Block = std::function<at::Tensor(at::TensorList)>;
+
+/// Convolution, BatchNorm and SiLU; with two branches, RepConvN.
+struct Unit {
+  struct Branch {
+    const Parameter &weight, &gain, &shift, &mean, &variance;
+  };
+
+  at::Tensor operator()(at::TensorList maps, const at::Tensor& residual = {}) const;
+
+  std::string name;
+  std::vector<Branch> branches;
+  int64_t stride, groups;
+  const Shared& shared;
+};
 
 /// Declares blocks under one path, with LibreYOLO's names.
 class Blocks {
@@ -28,8 +43,7 @@ class Blocks {
     int64_t inputs, outputs, kernel = 1, stride = 1, groups = 1;
   };
 
-  /// Convolution, BatchNorm and SiLU.
-  Block unit(const std::string& name, Shape shape, bool activates = true) const;
+  Unit unit(const std::string& name, Shape shape) const;
   Block plain_convolution(const std::string& name, Shape shape, double bias) const;
   /// RepNCSPELAN; with no repeats, ELAN.
   Block elan(const std::string& name, int64_t inputs, int64_t part, int64_t outputs,
@@ -40,6 +54,7 @@ class Blocks {
 
  private:
   const Parameter& convolution_weight(const std::string& name, const Shape& shape) const;
+  Unit::Branch branch(const std::string& name, const Shape& shape) const;
   Block bottleneck(const std::string& name, int64_t width) const;
   Block csp(const std::string& name, int64_t width, int64_t repeats) const;
 

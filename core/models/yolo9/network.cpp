@@ -71,11 +71,10 @@ std::array<at::Tensor, 3> Network::features(const at::Tensor& images) const {
   const profile::Scope scope("neck");
   for (size_t turn = 0; turn < 2; ++turn) {
     at::Tensor& finer = maps[1 - turn];
-    finer = upward_[turn](
-        at::cat({at::upsample_nearest2d(maps[2 - turn], finer.sizes().slice(2)), finer}, 1));
+    finer = upward_[turn]({at::upsample_nearest2d(maps[2 - turn], finer.sizes().slice(2)), finer});
   }
   for (size_t turn = 0; turn < 2; ++turn) {
-    maps[turn + 1] = downward_[turn](at::cat({shrinking_[turn](maps[turn]), maps[turn + 1]}, 1));
+    maps[turn + 1] = downward_[turn]({shrinking_[turn](maps[turn]), maps[turn + 1]});
   }
   return maps;
 }

@@ -3,11 +3,12 @@
 #include <array>
 
 #include "models/yolo9/blocks.h"
+#include "ops/anchor_loss.h"
 
 namespace reprise::models::yolo9 {
 
 inline constexpr std::array<int64_t, 3> strides = {8, 16, 32};
-inline constexpr int64_t bins = 16;
+inline constexpr int64_t bins = ops::distance_bins;
 
 struct Widths {
   struct Stage {

@@ -1,14 +1,19 @@
 #include "models/yolo9/recipe.h"
 
 #include <ATen/TensorOperators.h>
+#include <ATen/ops/tensor.h>
 
 #include "base/error.h"
 #include "data/weights.h"
 #include "models/detection/recipe.h"
-#include "models/yolo9/loss.h"
+#include "models/yolo9/network.h"
+#include "profile/scope.h"
 
 namespace reprise::models::yolo9 {
 namespace {
+
+/// Of boxes, classes and distributions.
+constexpr std::array loss_weights = {7.5F, 0.5F, 1.5F};
 
 /// Weights keep the width of their class towers when their classes change.
 int64_t settle_class_width(const Widths& widths, const DetectorOptions& options) {
@@ -29,7 +34,8 @@ class Yolo9 final : public Detector {
  public:
   Yolo9(const Widths& widths, const DetectorOptions& options)
       : network_(widths, options.classes, settle_class_width(widths, options)),
-        criterion_(checked_size(options.image_size), options.device) {
+        anchors_(checked_size(options.image_size), strides, options.device),
+        loss_weights_(at::tensor(loss_weights).to(options.device)) {
     if (options.sides.size() > 1) throw InputError("multi_scale: YOLO9 trains at one size");
   }
 
@@ -53,19 +59,22 @@ class Yolo9 final : public Detector {
   }
 
   at::Tensor loss(const Tree& outputs, const at::Tensor& targets) override {
-    const LossTerms terms = criterion_.loss({outputs[0].tensor(), outputs[1].tensor()}, targets);
-    return terms.box + terms.classes + terms.distribution;
+    const profile::Scope scope("criterion");
+    const at::Tensor terms =
+        ops::anchor_losses(outputs[0].tensor(), outputs[1].tensor(), targets, anchors_);
+    return (terms * loss_weights_).sum();
   }
 
   Tree predict(const at::Tensor& images) override {
     const Logits logits = network_.run(images, false);
-    return Tree::map(
-        {{"boxes", criterion_.boxes(logits.distances)}, {"scores", logits.classes.sigmoid()}});
+    return Tree::map({{"boxes", ops::anchor_boxes(logits.distances, anchors_)},
+                      {"scores", logits.classes.sigmoid()}});
   }
 
  private:
   Network network_;
-  Criterion criterion_;
+  ops::Anchors anchors_;
+  at::Tensor loss_weights_;
 };
 
 Model size_of(const std::string& letter, const Widths& widths) {

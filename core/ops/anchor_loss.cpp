@@ -1,24 +1,21 @@
-#include "models/yolo9/loss.h"
+#include "ops/anchor_loss.h"
 
 #include <ATen/TensorOperators.h>
-#include <ATen/core/grad_mode.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/binary_cross_entropy_with_logits.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/stack.h>
 #include <ATen/ops/tensor.h>
 #include <ATen/ops/where.h>
+#include <torch/library.h>
 
 #include <numbers>
 
-#include "profile/scope.h"
+#include "ops/dispatch.h"
 
-namespace reprise::models::yolo9 {
+namespace reprise::ops {
 namespace {
 
-constexpr double tiny = 1e-7;
-constexpr double longest_distance = bins - 1.01;
-constexpr int64_t anchors_per_target = 10;
 /// Images are assigned in groups of at most this many pairs of target and anchor, to bound memory.
 constexpr int64_t most_pairs = 16 << 20;
 
@@ -37,47 +34,35 @@ at::Tensor complete_iou(const at::Tensor& first, const at::Tensor& second) {
   };
   const auto area = [](const auto& box) { return (box[2] - box[0]) * (box[3] - box[1]); };
   const auto slant = [](const auto& box) {
-    return ((box[2] - box[0]) / (box[3] - box[1] + tiny)).atan();
+    return ((box[2] - box[0]) / (box[3] - box[1] + iou_epsilon)).atan();
   };
 
   const at::Tensor both = shared(0) * shared(1);
-  const at::Tensor iou = both / (area(a) + area(b) - both + tiny);
+  const at::Tensor iou = both / (area(a) + area(b) - both + iou_epsilon);
   const at::Tensor shape_gap = (slant(a) - slant(b)).square() * (4 / std::pow(std::numbers::pi, 2));
   const at::Tensor shape_weight =
-      shape_gap.detach() / (shape_gap.detach() - iou.detach() + (1 + tiny));
-  return iou - (apart(0) + apart(1)) / (enclosing(0) + enclosing(1) + tiny) -
+      shape_gap.detach() / (shape_gap.detach() - iou.detach() + (1 + iou_epsilon));
+  return iou - (apart(0) + apart(1)) / (enclosing(0) + enclosing(1) + iou_epsilon) -
          shape_weight * shape_gap;
 }
 
-}  // namespace
-
-Criterion::Criterion(int64_t image_size, at::Device device)
-    : bins_(at::arange(bins, at::device(device).dtype(at::kFloat))) {
-  std::vector<float> centres;
-  std::vector<float> reach;
-  for (const int64_t stride : strides) {
-    const int64_t cells = image_size / stride;
-    const auto size = static_cast<float>(stride);
-    for (int64_t row = 0; row < cells; ++row) {
-      for (int64_t column = 0; column < cells; ++column) {
-        const float x = (column + 0.5F) * size;
-        const float y = (row + 0.5F) * size;
-        centres.insert(centres.end(), {x, y, x, y});
-        reach.insert(reach.end(), {-size, -size, size, size});
-      }
-    }
-  }
-  centres_ = at::tensor(centres).view({-1, 4}).to(device);
-  reach_ = at::tensor(reach).view({-1, 4}).to(device);
+at::Tensor bins_like(const at::Tensor& distances) {
+  return at::arange(distance_bins, distances.options());
 }
 
-at::Tensor Criterion::boxes(const at::Tensor& distance_logits) const {
-  return centres_ + (distance_logits.softmax(3) * bins_).sum(3) * reach_;
+at::Tensor decoded(const at::Tensor& distances, const at::Tensor& centres,
+                   const at::Tensor& reach) {
+  return centres + (distances.softmax(3) * bins_like(distances)).sum(3) * reach;
 }
 
-/// Task-aligned assignment. Matrices are [images, targets, anchors].
-Criterion::Assignment Criterion::assign(const at::Tensor& boxes, const at::Tensor& class_logits,
-                                        const at::Tensor& targets) const {
+/// For each anchor, the row of its target and its soft label, which is 0 if it has none.
+struct Claims {
+  at::Tensor targets, weights;
+};
+
+/// Matrices are [images, targets, anchors].
+Claims claim(const at::Tensor& boxes, const at::Tensor& class_logits, const at::Tensor& targets,
+             const at::Tensor& centres, const at::Tensor& reach) {
   const at::Tensor edges = targets.narrow(2, 1, 4).unsqueeze(2);
   const at::Tensor labels = targets.narrow(2, 0, 1);
   const at::Tensor overlap = complete_iou(edges, boxes.unsqueeze(1)).clamp_(0, 1);
@@ -88,7 +73,7 @@ Criterion::Assignment Criterion::assign(const at::Tensor& boxes, const at::Tenso
   at::Tensor eligible = score;
   for (int side = 0; side < 4; ++side) {
     const at::Tensor distance =
-        (edges.select(3, side) - centres_.select(1, side)) / reach_.select(1, side);
+        (edges.select(3, side) - centres.select(1, side)) / reach.select(1, side);
     eligible = eligible * (distance.clamp(0, longest_distance) == distance);
   }
   const at::Tensor best = std::get<0>(eligible.topk(std::min(anchors_per_target, score.size(2))));
@@ -107,18 +92,44 @@ Criterion::Assignment Criterion::assign(const at::Tensor& boxes, const at::Tenso
           (kept_score * scale).gather(1, owner).squeeze(1)};
 }
 
-LossTerms Criterion::loss(const Logits& logits, const at::Tensor& targets) const {
-  const profile::Scope scope("criterion");
-  const at::Tensor predicted = boxes(logits.distances);
+}  // namespace
+
+Anchors::Anchors(int64_t image_size, at::IntArrayRef strides, at::Device device) {
+  std::vector<float> all_centres;
+  std::vector<float> all_reach;
+  for (const int64_t stride : strides) {
+    const int64_t cells = image_size / stride;
+    const auto size = static_cast<float>(stride);
+    for (int64_t row = 0; row < cells; ++row) {
+      for (int64_t column = 0; column < cells; ++column) {
+        const float x = (column + 0.5F) * size;
+        const float y = (row + 0.5F) * size;
+        all_centres.insert(all_centres.end(), {x, y, x, y});
+        all_reach.insert(all_reach.end(), {-size, -size, size, size});
+      }
+    }
+  }
+  centres = at::tensor(all_centres).view({-1, 4}).to(device);
+  reach = at::tensor(all_reach).view({-1, 4}).to(device);
+}
+
+at::Tensor anchor_boxes(const at::Tensor& distances, const Anchors& anchors) {
+  return decoded(distances, anchors.centres, anchors.reach);
+}
+
+at::Tensor plain_anchor_losses(const at::Tensor& distances, const at::Tensor& class_logits,
+                               const at::Tensor& targets, const at::Tensor& centres,
+                               const at::Tensor& reach) {
+  const at::Tensor predicted = decoded(distances, centres, reach);
   std::vector<at::Tensor> rows;
   std::vector<at::Tensor> shares;
   const int64_t group = std::max<int64_t>(most_pairs / (targets.size(1) * predicted.size(1)), 1);
   for (int64_t first = 0; first < targets.size(0); first += group) {
-    const profile::Scope inner("assign");
     const auto part = [&](const at::Tensor& whole) {
       return whole.detach().slice(0, first, first + group);
     };
-    const Assignment assignment = assign(part(predicted), part(logits.classes), part(targets));
+    const Claims assignment =
+        claim(part(predicted), part(class_logits), part(targets), centres, reach);
     rows.push_back(assignment.targets);
     shares.push_back(assignment.weights);
   }
@@ -127,20 +138,28 @@ LossTerms Criterion::loss(const Logits& logits, const at::Tensor& targets) const
   const at::Tensor total = weights.sum().clamp_min(1);
   // An anchor without a target gets a box of its own, since 0 times NaN is NaN.
   const at::Tensor edges =
-      at::where(weights.unsqueeze(2) > 0, assigned.narrow(2, 1, 4), centres_ + reach_);
+      at::where(weights.unsqueeze(2) > 0, assigned.narrow(2, 1, 4), centres + reach);
 
   const at::Tensor is_class =
-      assigned.narrow(2, 0, 1) == at::arange(logits.classes.size(2), assigned.options());
+      assigned.narrow(2, 0, 1) == at::arange(class_logits.size(2), assigned.options());
   const at::Tensor classes = at::binary_cross_entropy_with_logits(
-      logits.classes, is_class * weights.unsqueeze(2), {}, {}, at::Reduction::Sum);
-  const at::Tensor stride = reach_.narrow(1, 2, 1);
+      class_logits, is_class * weights.unsqueeze(2), {}, {}, at::Reduction::Sum);
+  const at::Tensor stride = reach.narrow(1, 2, 1);
   const at::Tensor box = ((1 - complete_iou(predicted / stride, edges / stride)) * weights).sum();
   // The true distance lies between two bins, and each counts by how near it is.
-  const at::Tensor distances = ((edges - centres_) / reach_).clamp(0, longest_distance);
-  const at::Tensor nearness = (1 - (distances.unsqueeze(3) - bins_).abs()).clamp_min(0);
+  const at::Tensor wanted = ((edges - centres) / reach).clamp(0, longest_distance);
+  const at::Tensor nearness = (1 - (wanted.unsqueeze(3) - bins_like(distances)).abs()).clamp_min(0);
   const at::Tensor distribution =
-      ((logits.distances.log_softmax(3) * nearness).sum({2, 3}) * weights).sum() / -4;
-  return {7.5 * box / total, 0.5 * classes / total, 1.5 * distribution / total};
+      ((distances.log_softmax(3) * nearness).sum({2, 3}) * weights).sum() / -4;
+  return at::stack({box, classes, distribution}) / total;
 }
 
-}  // namespace reprise::models::yolo9
+at::Tensor anchor_losses(const at::Tensor& distances, const at::Tensor& classes,
+                         const at::Tensor& targets, const Anchors& anchors) {
+  return differentiable<plain_anchor_losses>("reprise::anchor_losses", distances, classes, targets,
+                                             anchors.centres, anchors.reach);
+}
+
+TORCH_LIBRARY_FRAGMENT(reprise, library) { library.def("anchor_losses", plain_anchor_losses); }
+
+}  // namespace reprise::ops

@@ -1,0 +1,88 @@
+#pragma once
+
+#include "cuda/kernels.h"
+
+/// The kernels of convolutional networks.
+namespace reprise::cuda {
+
+/// Pixel after pixel, image by image. It may be a slice of a wider map's channels.
+struct Map {
+  void* values = nullptr;
+  int32_t stride = 0;
+  int32_t channels = 0;
+};
+
+struct Extent {
+  int32_t height, width;
+};
+
+/// Copies, and fills the target's further channels with zeros. It has a multiple of 8.
+void launch_widen(const Map& source, const Map& target, int64_t pixels);
+
+struct Pooling {
+  Type type;
+  int32_t batch, window, stride, padding;
+  Extent from, to;
+  Map source, target;
+  uint8_t* choices;  ///< For each pooled value, the place in its window.
+};
+void launch_average_pool(const Pooling& pooling);
+void launch_max_pool(const Pooling& pooling);
+/// `source` is the pooled values' gradient.
+void launch_max_pool_backward(const Pooling& pooling);
+
+/// Two sums for each channel, which one kernel adds to and the next reads and clears.
+struct ChannelSums {
+  static constexpr int most_channels = 4096;
+  static constexpr int most_terms = 1024;
+  static constexpr int bins = 4;
+
+  double of[bins][2][most_channels];
+  unsigned readers[most_channels];
+};
+ChannelSums* channel_sums();
+
+/// BatchNorm of one or two maps, SiLU of their sum, and a residual.
+struct Normalization {
+  struct Branch {
+    Map input, gradient;
+    const float *gain, *shift;
+    float *running_mean, *running_variance;
+  };
+  Type type;
+  int32_t pixels, channels, branch_count;
+  Branch branches[2];
+  Map residual, output;  ///< In a backward, `output` is its gradient.
+  bool training;
+  float momentum, epsilon;
+  /// [branches, 2, channels]: means and inverse deviations; the gradients of gains and shifts.
+  float *moments, *gradients;
+  ChannelSums* sums;  ///< Of the inputs and their squares, one branch after the other.
+};
+void launch_sum_channels(const Normalization& normalization);
+void launch_normalize(const Normalization& normalization);
+void launch_normalize_backward(const Normalization& normalization);
+
+/// In 16-bit types, with 1×1 or 3×3 weights and half their side of padding. Maps start at multiples
+/// of 16 bytes, and their strides and channels, those of each group too, are multiples of 8.
+struct Convolution {
+  static constexpr int most_inputs = 4;
+
+  Type type;
+  int32_t batch, side, stride, groups;
+  Extent from, to;
+  Map inputs[most_inputs];  ///< Taken as if they were joined.
+  int32_t input_channels;
+  /// [outputs, side, side, inputs of a group]. A second one is 1×1, and its outputs follow.
+  const void* weights[2];
+  int32_t weight_outputs[2];
+  Map output;  ///< In a backward, its gradient. Channels that have no weights hold zeros.
+};
+/// Adds to `sums` unless it is null.
+void launch_convolve(const Convolution& convolution, ChannelSums* sums);
+void launch_input_gradient(const Convolution& convolution, const Map& gradient);
+/// How many fp32 copies of the first weight its gradient needs as scratch.
+int weight_gradient_shares(const Convolution& convolution);
+void launch_weight_gradient(const Convolution& convolution, float* scratch, void* gradient);
+
+}  // namespace reprise::cuda
