@@ -16,7 +16,9 @@ struct Stripe {
         lanes(lanes),
         width(lanes * P::size),
         first(blockIdx.y * width),
-        offset((threadIdx.x & (lanes - 1)) * P::size) {}
+        offset((threadIdx.x & (lanes - 1)) * P::size) {
+    shift = __ffs(lanes) - 1;
+  }
 
   __device__ P load(const Map& map, int row) const {
     return P::load(map.values, int64_t{row} * map.stride + first + offset);
@@ -32,16 +34,40 @@ struct Stripe {
     const int place = threadIdx.x % most_block_channels;
     if (branch < call.branch_count && place < width && first + place < call.channels)
       use(branch, first + place, place);
-    __syncthreads();
   }
+
+  /// Meanwhile, what the earlier kernel has not touched comes from memory.
+  __device__ void await_inputs(bool inputs_are_old) const {
+    for_each_channel([&](int b, int channel, int) {
+      const Normalization::Branch& branch = call.branches[b];
+      const float* moments = call.moments + 2 * b * call.channels;
+      if (blockIdx.x > 0) return;
+      const float* vectors[] = {
+          branch.gain, branch.shift,           branch.running_mean, branch.running_variance,
+          moments,     moments + call.channels};
+      for (const float* vector : vectors) prefetch(vector + channel);
+    });
+    const int step = gridDim.x * (threads >> shift);
+    for (int i = 0, row = first_row(); inputs_are_old && i < rows_in_flight && row < end();
+         ++i, row += step) {
+      for (int b = 0; b < call.branch_count; ++b) {
+        const Map& map = call.branches[b].input;
+        prefetch(static_cast<const char*>(map.values) +
+                 (int64_t{row} * map.stride + first + offset) * (sizeof(P) / P::size));
+      }
+    }
+    await_earlier_kernels();
+  }
+
+  __device__ int first_row() const { return (blockIdx.x * threads + threadIdx.x) >> shift; }
+  __device__ int end() const { return first + offset < call.channels ? call.pixels : 0; }
 
   /// The first rows are on their way while `prepare` runs.
   template <typename Fetch, typename Prepare, typename Use>
   __device__ void sweep(Fetch fetch, Prepare prepare, Use use) const {
-    const int shift = __ffs(lanes) - 1;
     const int step = gridDim.x * (threads >> shift);
-    const int end = first + offset < call.channels ? call.pixels : 0;
-    int row = (blockIdx.x * threads + threadIdx.x) >> shift;
+    const int end = this->end();
+    int row = first_row();
     decltype(fetch(0)) fetched[rows_in_flight];
     const auto fetch_all = [&] {
       for (int i = 0; i < rows_in_flight; ++i) {
@@ -61,10 +87,11 @@ struct Stripe {
   }
 
   __device__ void add_sums(int branch, const float (&own)[2][P::size]) const {
-    __shared__ float scratch[channel_scratch_size<threads, P::size>];
+    __shared__ float scratch[channel_scratch_size(threads, P::size)];
     const int start = branch * call.channels;
-    add_channel_sums<threads>(own, lanes, start + first, start + call.channels, scratch,
-                              *call.sums);
+    add_channel_sums<threads>(
+        own, lanes, [&](int lane, int i) { return start + first + lane * P::size + i; },
+        start + call.channels, scratch, *call.sums);
   }
 
   /// Once the block has read its sums.
@@ -77,14 +104,13 @@ struct Stripe {
     if (threadIdx.x >= 32 || __shfl_sync(~0U, earlier_readers, 0) != gridDim.x - 1) return;
     for (int branch = 0; branch < call.branch_count; ++branch) {
       for (int at = first + threadIdx.x; at < min(first + width, call.channels); at += 32) {
-        for (auto& bin : call.sums->of)
-          bin[0][branch * call.channels + at] = bin[1][branch * call.channels + at] = 0;
+        call.sums->channels[branch * call.channels + at] = {};
       }
     }
   }
 
   const Normalization& call;
-  int lanes, width, first, offset;
+  int lanes, width, first, offset, shift;
   unsigned earlier_readers = 0;
 };
 
@@ -144,6 +170,7 @@ __device__ void share_factors(const Stripe<P>& stripe, Factors<Branches, P::size
     all.drift[b][place] = moments.drift;
     all.tilt[b][place] = moments.tilt;
   });
+  __syncthreads();
   for (int b = 0; b < Branches; ++b) {
     for (int i = 0; i < P::size; ++i) {
       own.scale[b][i] = all.scale[b][stripe.offset + i];
@@ -157,18 +184,19 @@ __device__ void share_factors(const Stripe<P>& stripe, Factors<Branches, P::size
 
 __device__ inline Moments moments_of_batch(const Normalization& call, int b, int channel) {
   const Normalization::Branch& branch = call.branches[b];
-  float& running_mean = branch.running_mean[channel];
-  float& running_variance = branch.running_variance[channel];
-  if (!call.training) return {running_mean, 1 / sqrtf(running_variance + call.epsilon)};
-  const double share = 1.0 / call.pixels;
+  const float running_mean = branch.running_mean[channel];
+  const float running_variance = branch.running_variance[channel];
+  if (!call.training) return {running_mean, rsqrtf(running_variance + call.epsilon)};
+  const double share = call.pixel_share;
   const double mean = read_sum(*call.sums, 0, b * call.channels + channel) * share;
   float variance = read_sum(*call.sums, 1, b * call.channels + channel) * share - mean * mean;
   if (variance < 0) variance = 0;
-  const Moments moments{static_cast<float>(mean), 1 / sqrtf(variance + call.epsilon)};
+  const Moments moments{static_cast<float>(mean), rsqrtf(variance + call.epsilon)};
   if (blockIdx.x == 0) {
-    const float unbiased = variance * call.pixels / max(call.pixels - 1, 1);
-    running_mean += call.momentum * (moments.mean - running_mean);
-    running_variance += call.momentum * (unbiased - running_variance);
+    const float unbiased = variance * __fdividef(call.pixels, max(call.pixels - 1, 1));
+    branch.running_mean[channel] = running_mean + call.momentum * (moments.mean - running_mean);
+    branch.running_variance[channel] =
+        running_variance + call.momentum * (unbiased - running_variance);
     call.moments[2 * b * call.channels + channel] = moments.mean;
     call.moments[(2 * b + 1) * call.channels + channel] = moments.inverse_deviation;
   }
@@ -206,7 +234,7 @@ __global__ void __launch_bounds__(threads)
     batch_norm_silu(const __grid_constant__ Normalization call, int lanes) {
   Stripe<P> stripe(call, lanes);
   Factors<Branches, P::size> own;
-  await_earlier_kernels();
+  stripe.await_inputs(false);
   stripe.sweep(
       fetcher<Branches>(stripe, call.residual),
       [&] {
@@ -231,7 +259,7 @@ __global__ void __launch_bounds__(threads)
   const Stripe<P> stripe(call, lanes);
   Factors<Branches, P::size> own;
   float sums[Branches][2][P::size] = {};
-  await_earlier_kernels();
+  stripe.await_inputs(true);
   stripe.sweep(
       fetcher<Branches>(stripe, call.output),
       [&] {
@@ -264,11 +292,11 @@ __global__ void __launch_bounds__(threads)
       call.gradients[2 * b * call.channels + channel] = of_gain;
       call.gradients[(2 * b + 1) * call.channels + channel] = of_shift;
     }
-    moments.drift = of_shift / call.pixels;
-    moments.tilt = of_gain * moments.inverse_deviation / call.pixels;
+    moments.drift = of_shift * static_cast<float>(call.pixel_share);
+    moments.tilt = of_gain * moments.inverse_deviation * static_cast<float>(call.pixel_share);
     return moments;
   };
-  await_earlier_kernels();
+  stripe.await_inputs(false);
   stripe.sweep(
       fetcher<Branches>(stripe, call.output),
       [&] {
@@ -293,7 +321,7 @@ __global__ void __launch_bounds__(threads)
 
 /// Launches the kernel that `choose` returns for a pack and a count of branches.
 template <int W, typename Choose>
-void TEMP_stripes(const Normalization& call, Choose choose) {
+void TEMP_stripes(const Normalization& call, int rows, Choose choose) {
   const auto& [a, b] = call.branches;
   with_pack<W>(call.type,
                {call.channels, a.input.stride, a.gradient.stride, b.input.stride, b.gradient.stride,
@@ -309,8 +337,7 @@ void TEMP_stripes(const Normalization& call, Choose choose) {
                  const int stripes = (packs + lanes - 1) / lanes;
                  const int most = std::clamp(TEMP("BN_BLOCKS", 3) * multiprocessors() / stripes, 1,
                                              ChannelSums::most_terms);
-                 const int wanted =
-                     blocks_for((int64_t{call.pixels} * lanes + 3) / TEMP("BN_ROWS", 2));
+                 const int wanted = blocks_for((int64_t{call.pixels} * lanes + 3) / rows);
                  launch(call.branch_count == 1 ? choose(pack, std::integral_constant<int, 1>{})
                                                : choose(pack, std::integral_constant<int, 2>{}),
                         {dim3(std::min(wanted, most), stripes)}, call, lanes);
@@ -318,8 +345,9 @@ void TEMP_stripes(const Normalization& call, Choose choose) {
 }
 
 template <typename Choose>
-void launch_over_stripes(const Normalization& call, Choose choose) {
-  TEMP("BN_PACK", 4) == 4 ? TEMP_stripes<4>(call, choose) : TEMP_stripes<8>(call, choose);
+void launch_over_stripes(const Normalization& call, int rows, Choose choose) {
+  TEMP("BN_PACK", 4) == 4 ? TEMP_stripes<4>(call, rows, choose)
+                          : TEMP_stripes<8>(call, rows, choose);
 }
 
 ChannelSums* channel_sums() {
@@ -329,22 +357,22 @@ ChannelSums* channel_sums() {
 }
 
 void launch_sum_channels(const Normalization& call) {
-  launch_over_stripes(call, [](auto pack, auto branches) {
+  launch_over_stripes(call, TEMP("SUM_ROWS", 4), [](auto pack, auto branches) {
     return &batch_norm_sums<decltype(pack), decltype(branches)::value>;
   });
 }
 
 void launch_normalize(const Normalization& call) {
-  launch_over_stripes(call, [](auto pack, auto branches) {
+  launch_over_stripes(call, TEMP("BN_ROWS", 2), [](auto pack, auto branches) {
     return &batch_norm_silu<decltype(pack), decltype(branches)::value>;
   });
 }
 
 void launch_normalize_backward(const Normalization& call) {
-  launch_over_stripes(call, [](auto pack, auto branches) {
+  launch_over_stripes(call, TEMP("SUM_ROWS", 4), [](auto pack, auto branches) {
     return &batch_norm_silu_backward_sums<decltype(pack), decltype(branches)::value>;
   });
-  launch_over_stripes(call, [](auto pack, auto branches) {
+  launch_over_stripes(call, TEMP("BN_ROWS", 2), [](auto pack, auto branches) {
     return &batch_norm_silu_backward<decltype(pack), decltype(branches)::value>;
   });
 }

@@ -15,24 +15,25 @@ __device__ inline void add_exactly(ChannelSums& sums, int kind, int channel, flo
     exponent = lowest;
   }
   if (term == 0) return;
-  atomicAdd(&sums.of[min((exponent - lowest) / 19, ChannelSums::bins - 1)][kind][channel],
+  atomicAdd(&sums.channels[channel].of[kind][min((exponent - lowest) / 19, ChannelSums::bins - 1)],
             static_cast<double>(term));
 }
 
 __device__ inline double read_sum(const ChannelSums& sums, int kind, int channel) {
   double sum = 0;
-  for (const auto& bin : sums.of) sum += bin[kind][channel];
+  for (const double bin : sums.channels[channel].of[kind]) sum += bin;
   return sum;
 }
 
-template <int Threads, int Count>
-constexpr int channel_scratch_size = 2 * Count*(Threads + 2);
+__host__ __device__ constexpr int channel_scratch_size(int block, int count) {
+  return 2 * count * (block + 2);
+}
 
-/// Adds what a block's threads hold. Each has `Count` channels; after `lanes` threads, a power of
-/// two, the channels start again at `first`. Those from `end` on do not exist.
-template <int Threads, int Count>
-__device__ void add_channel_sums(const float (&own)[2][Count], int lanes, int first, int end,
-                                 float* scratch, ChannelSums& sums) {
+/// Adds what a block's threads hold. Each has `Count` channels, which `channel_of(thread, index)`
+/// names, and after `lanes` threads, a power of two, they repeat. Those from `end` on do not exist.
+template <int Threads, int Count, typename ChannelOf>
+__device__ void add_channel_sums(const float (&own)[2][Count], int lanes, ChannelOf channel_of,
+                                 int end, float* scratch, ChannelSums& sums) {
   constexpr int values = 2 * Count;
   constexpr int pitch = Threads + 2;
   const int value = threadIdx.x % values;
@@ -45,7 +46,7 @@ __device__ void add_channel_sums(const float (&own)[2][Count], int lanes, int fi
   __syncthreads();
   scratch[threadIdx.x] = sum;
   __syncthreads();
-  const int channel = first + part * Count + value % Count;
+  const int channel = channel_of(part, value % Count);
   if (part >= lanes || channel >= end) return;
   for (int at = threadIdx.x + lanes * values; at < Threads; at += lanes * values)
     sum += scratch[at];

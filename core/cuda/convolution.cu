@@ -1,203 +1,252 @@
-// A convolution and its input's gradient, as products of windows and weights.
+// A convolution, and its input's gradient, which is one too: the output's gradient is convolved
+// with the weights mirrored and their channels exchanged. With a stride, an input pixel meets only
+// the weights that its coordinates' remainders lead to, and a block takes one pair of remainders.
 
 #include "cuda/channel_sums.cuh"
-#include "cuda/windows.cuh"
+#include "cuda/patches.cuh"
 
 namespace reprise::cuda {
 
-/// Null where the weights are zero.
-template <typename Scalar>
-__device__ const Scalar* weights_at(const Convolution& call, int inputs, int output, int y, int x) {
-  if (output < call.weight_outputs[0]) {
-    return static_cast<const Scalar*>(call.weights[0]) +
-           ((output * call.side + y) * call.side + x) * inputs;
-  }
-  output -= call.weight_outputs[0];
-  const bool is_present = output < call.weight_outputs[1] && y == call.side / 2 && x == y;
-  return is_present ? static_cast<const Scalar*>(call.weights[1]) + output * inputs : nullptr;
-}
+struct ConvolutionPass {
+  Convolution call;
+  Patches patches;
+  Map target;
+  int group_channels;  ///< Of the target.
+  int weights_size, buffers;
+  ChannelSums* sums;
+};
 
-template <typename Scalar>
-__device__ void fetch_weights(const Convolution& call, Scalar* target, const Scalar* source,
-                              int offset) {
-  copy_async(target, source ? source + offset : call.weights[0], source != nullptr);
-}
-
-/// Passes the sums through shared memory, so that each thread gets eight neighbouring channels.
-/// Lane i holds the pixel that its warp's row i goes to, or -1.
-template <typename Scalar, int Columns, typename Product, typename Use>
-__device__ void for_each_pack(const Product& product, int own_pixel, Use use) {
-  // A warp's rows of the left tile are its own.
-  Scalar* tile = Product::stage(0);
-  __syncwarp();
-  product.for_each_pair([&](int row, int column, float first, float second) {
-    Pack<Scalar, 2> pair;
-    pair.set(0, first);
-    pair.set(1, second);
-    pair.store(tile, row * tile_pitch + column);
-  });
-  __syncwarp();
-  constexpr int lanes = Columns / 8;
-#pragma unroll
-  for (int first = 0; first < Product::warp_rows; first += 32 / lanes) {
-    const int row = first + threadIdx.x % 32 / lanes;
-    const int pixel = __shfl_sync(~0U, own_pixel, row);
-    const int at =
-        (threadIdx.x / 32 * Product::warp_rows + row) * tile_pitch + threadIdx.x % lanes * 8;
-    if (pixel >= 0) use(pixel, Pack<Scalar, 8>::load(tile, at));
-  }
-}
-
-template <typename Scalar, int Rows, int Columns>
-__global__ void __launch_bounds__(tile_threads)
-    convolve(const __grid_constant__ Convolution call, const __grid_constant__ Windows windows,
-             int outputs, ChannelSums* sums) {
-  using Product = TileProduct<Scalar, Rows, Columns, false, false>;
-  const Taps taps = taps_of_inputs(call);
-  const int first = blockIdx.z * outputs + blockIdx.y * Columns;
-  const int end = (blockIdx.z + 1) * outputs;
-  const int channel = first + threadIdx.x % (Columns / 8) * 8;
-  float own_sums[2][8] = {};
-  for (int start = blockIdx.x * Rows; start < windows.places; start += gridDim.x * Rows) {
-    const int place =
-        start + threadIdx.x / 32 * Product::warp_rows + threadIdx.x % Product::warp_rows;
-    const Windows::Row row = windows.row(place, taps, taps);
-    start == blockIdx.x* Rows ? await_earlier_kernels() : __syncthreads();
-    Product product;
-    product.run(call.side * call.side * windows.channels.value,
-                [&](int step, Scalar* left, Scalar* right) {
-                  const int along = threadIdx.x % 8 * 8;
-                  const Windows::Column column =
-                      windows.column(step * tile_depth + along, blockIdx.z, taps, taps);
-                  windows.fetch<Product::warp_rows>(row, column, left);
-#pragma unroll
-                  for (int turn = 0; turn < Columns / 16; ++turn) {
-                    const int output = 16 * turn + threadIdx.x / 8;
-                    const Scalar* weights = weights_at<Scalar>(
-                        call, windows.channels.value, first + output, column.tap_y, column.tap_x);
-                    fetch_weights(call, right + output * tile_pitch + along,
-                                  column.exists ? weights : nullptr, column.channel);
-                  }
-                });
-    for_each_pack<Scalar, Columns>(
-        product, place < windows.places ? place : -1, [&](int pixel, auto pack) {
-          if (channel < end)
-            pack.store(call.output.values, int64_t{pixel} * call.output.stride + channel);
-          for (int i = 0; i < 8; ++i) {
-            own_sums[0][i] += pack[i];
-            own_sums[1][i] += pack[i] * pack[i];
-          }
-        });
-  }
-  if (!sums) return;
-  static_assert(channel_scratch_size<tile_threads, 8> * 4 <= Product::stage_size * sizeof(Scalar));
-  add_channel_sums<tile_threads>(own_sums, Columns / 8, first,
-                                 min(end, call.weight_outputs[0] + call.weight_outputs[1]),
-                                 reinterpret_cast<float*>(shared_bytes()), *sums);
-}
-
-/// With a stride, an input pixel meets only the weights that its coordinates' remainders lead to.
-/// A block takes pixels with the same remainders.
-template <typename Scalar, int Rows, int Columns>
-__global__ void __launch_bounds__(tile_threads)
-    convolve_input_gradient(const __grid_constant__ Convolution call,
-                            const __grid_constant__ Windows windows, int inputs, Map gradient) {
-  using Product = TileProduct<Scalar, Rows, Columns, false, true>;
+__device__ inline Taps backward_taps(const Convolution& call, int remainder) {
   const int halving = call.stride - 1;
-  const auto taps_for = [&](int remainder) {
-    const int reach = remainder + call.side / 2;
-    const int first_weight = reach & halving;
-    return Taps{reach >> halving, (call.side - first_weight + halving) >> halving, first_weight};
-  };
-  const int rest_x = blockIdx.x & halving;
-  const int rest_y = blockIdx.x >> 1 & halving;
-  const Taps down = taps_for(rest_y);
-  const Taps across = taps_for(rest_x);
-  const int place = (blockIdx.x >> 2 * halving) * Rows + threadIdx.x / 32 * Product::warp_rows +
-                    threadIdx.x % Product::warp_rows;
-  const Windows::Row row = windows.row(place, down, across);
-  const int y = row.y * call.stride + rest_y;
-  const int x = row.x * call.stride + rest_x;
-  const bool exists = place < windows.places && y < call.from.height && x < call.from.width;
-  constexpr int lanes = Columns / 8;
-  await_earlier_kernels();
-  Product product;
-  product.run(down.count * across.count * windows.channels.value, [&](int step, Scalar* left,
-                                                                      Scalar* right) {
-    const int along = threadIdx.x % 8 * 8;
-    const Windows::Column column =
-        windows.column(step * tile_depth + along, blockIdx.z, down, across);
-    windows.fetch<Product::warp_rows>(row, column, left);
-#pragma unroll
-    for (int turn = 0; turn < Columns / 16; ++turn) {
-      const int piece = 16 * turn + threadIdx.x / 8;
-      // Neighbouring threads take different rows of their eight, and so different banks.
-      const int output = (piece / lanes + threadIdx.x) % 8;
-      const int input = blockIdx.y * Columns + piece % lanes * 8;
-      const Scalar* weights = weights_at<Scalar>(
-          call, inputs, blockIdx.z * windows.channels.value + column.channel + output,
-          down.first_weight + column.tap_y * call.stride,
-          across.first_weight + column.tap_x * call.stride);
-      fetch_weights(call, right + (along + output) * Product::right_pitch + piece % lanes * 8,
-                    column.exists && input < inputs ? weights : nullptr, input);
-    }
-  });
-  const int channel = blockIdx.y * Columns + threadIdx.x % lanes * 8;
-  for_each_pack<Scalar, Columns>(
-      product, exists ? (row.image * call.from.height + y) * call.from.width + x : -1,
-      [&](int pixel, auto pack) {
-        if (channel >= inputs) return;
-        pack.store(gradient.values,
-                   int64_t{pixel} * gradient.stride + blockIdx.z * inputs + channel);
-      });
+  const int reach = remainder + call.side / 2;
+  const int count = (call.side - (reach & halving) + halving) >> halving;
+  return {(reach >> halving) - count + 1, count, (reach & halving) + (count - 1) * call.stride,
+          -call.stride};
 }
 
-/// Large tiles read less, but the GPU has to be filled first.
-static TileSize tile_for(int64_t rows, int columns) {
-  TileSize tile{128, tile_columns_for(columns)};
-  const auto blocks = [&] { return tiles_for(rows, tile.rows) * tiles_for(columns, tile.columns); };
-  if (blocks() < TEMP("ROWS_FILL", 2) * multiprocessors()) tile.rows = 64;
-  while (tile.columns > 16 && 4 * blocks() < TEMP("COL_FILL", 3) * multiprocessors())
-    tile.columns /= 2;
-  return tile;
+/// The block's weights in shared memory: [Columns][depth], or for a backward [depth][Columns].
+template <typename Scalar, int Columns, bool Backward>
+struct WeightTile {
+  __device__ static int pitch(int steps) { return pitch_for(Backward ? Columns : 16 * steps); }
+
+  __device__ static void start_copy(const ConvolutionPass& pass, int group, const Taps& down,
+                                    const Taps& across, int steps, Scalar* tile) {
+    const Convolution& call = pass.call;
+    const int depth = 8 * pass.patches.packs.value;
+    const int inputs = Backward ? pass.group_channels : depth;
+    const int tap_size = Backward ? depth * pitch(steps) : depth;
+    for (int item = threadIdx.x; item < depth / 8 * Columns; item += tile_threads) {
+      const auto [pack, row] = Backward ? int2{item % (Columns / 8), item / (Columns / 8)}
+                                        : pass.patches.packs.split(item);
+      const int input = 8 * pack + (Backward ? blockIdx.y * Columns : 0);
+      int output =
+          row + (Backward ? group * depth : group * pass.group_channels + blockIdx.y * Columns);
+      const bool is_second = output >= call.weight_outputs[0];
+      output -= is_second ? call.weight_outputs[0] : 0;
+      const bool exists = input < inputs && output < call.weight_outputs[is_second];
+      const int tap_stride = is_second ? 0 : inputs;
+      const Scalar* weights = static_cast<const Scalar*>(call.weights[is_second]) + input +
+                              output * (is_second ? inputs : inputs * call.side * call.side);
+      Scalar* place = tile + row * pitch(steps) + 8 * pack;
+#pragma unroll
+      for (int y = 0; y < 3; ++y) {
+#pragma unroll
+        for (int x = 0; x < 3; ++x) {
+          if (y >= down.count || x >= across.count) continue;
+          const int tap = (down.first_weight + y * down.weight_step) * call.side +
+                          across.first_weight + x * across.weight_step;
+          copy_async(place, weights + tap * tap_stride,
+                     exists && (!is_second || tap == call.side * call.side / 2));
+          place += tap_size;
+        }
+      }
+      // A step is two packs deep, so an odd number of them is filled up with zeros.
+      if (down.count * across.count * depth % 16 != 0 && (Backward ? row < 8 : pack == 0))
+        copy_async(place, weights, false);
+    }
+  }
+};
+
+template <typename Scalar>
+__device__ void prefetch_weights(const Convolution& call) {
+  const int inputs = call.input_channels / call.groups;
+  const int at = (blockIdx.x * tile_threads + threadIdx.x) * 32;
+  for (int index = 0; index < 2; ++index) {
+    if (at < call.weight_outputs[index] * inputs * (index == 0 ? call.side * call.side : 1))
+      prefetch(static_cast<const Scalar*>(call.weights[index]) + at);
+  }
+}
+
+/// Lanes exchange halves, so that each stores four neighbouring channels of 16.
+template <typename Scalar, int Eighths>
+__device__ void store_row(const float (&sums)[Eighths][4], int half, Scalar* row, int channels) {
+  const bool is_odd = threadIdx.x % 2 == 1;
+#pragma unroll
+  for (int n = 0; n < Eighths; n += 2) {
+    const uint32_t low = rounded_pair<Scalar>(sums[n][2 * half], sums[n][2 * half + 1]);
+    const uint32_t high = rounded_pair<Scalar>(sums[n + 1][2 * half], sums[n + 1][2 * half + 1]);
+    const uint32_t other = __shfl_xor_sync(~0U, is_odd ? low : high, 1);
+    const int channel = 8 * (n + is_odd) + (threadIdx.x & 2) * 2;
+    if (channel < channels)
+      *reinterpret_cast<uint2*>(row + channel) = is_odd ? uint2{other, high} : uint2{low, other};
+  }
+}
+
+/// Each warp takes `Rows` times 16 of a tile's places.
+template <typename Scalar, int Rows, int Columns, bool Backward>
+__device__ void convolve_tiles(const ConvolutionPass& pass) {
+  using Weights = WeightTile<Scalar, Columns, Backward>;
+  const Convolution& call = pass.call;
+  const Patches& patches = pass.patches;
+  const int spread = Backward ? call.stride : 1;
+  const int group = blockIdx.z >> 2 * (spread - 1);
+  const int rest_x = blockIdx.z & (spread - 1);
+  const int rest_y = blockIdx.z >> 1 & (spread - 1);
+  const Taps down = Backward ? backward_taps(call, rest_y) : forward_taps(call);
+  const Taps across = Backward ? backward_taps(call, rest_x) : forward_taps(call);
+  const Extent extent = Backward ? call.from : call.to;
+  const int steps = (down.count * across.count * patches.packs.value + 1) / 2;
+
+  __shared__ int packs_at[Convolution::most_window_values / 8];
+  for (int pack = threadIdx.x; pack < 2 * steps; pack += tile_threads)
+    packs_at[pack] = patches.pack_at(pack, down, across);
+  auto* weights = reinterpret_cast<Scalar*>(shared_bytes());
+  const auto patch_in = [&](int buffer) {
+    return weights + pass.weights_size + buffer * patches.patch_size();
+  };
+  const PatchCopier<Scalar> copier(patches, group);
+  const int lane = threadIdx.x % 32;
+  const int first_place = threadIdx.x / 32 * 16 * Rows;
+  int windows_at[Rows];
+  for (int m = 0; m < Rows; ++m)
+    windows_at[m] = patches.window_at(first_place + 16 * m + lane % 16);
+  const int pitch = Weights::pitch(steps);
+  const Scalar* own_weights =
+      weights + (Backward ? lane % 16 * pitch + lane / 16 * 8
+                          : (lane % 8 + lane / 16 * 8) * pitch + (lane & 8));
+  const int first = group * pass.group_channels + blockIdx.y * Columns;
+  const int channels = pass.group_channels - blockIdx.y * Columns;
+  float own_sums[2][Columns / 4] = {};
+
+  prefetch_weights<Scalar>(call);
+  await_earlier_kernels();
+  Weights::start_copy(pass, group, down, across, steps, weights);
+  for_each_tile(
+      patches, blockIdx.x, gridDim.x, pass.buffers,
+      [&](const Tile& tile, int buffer) { copier.start(tile, down, across, patch_in(buffer)); },
+      [&](const Tile& tile, int buffer) {
+        float sums[Rows][Columns / 8][4] = {};
+#pragma unroll 3
+        for (int step = 0; step < steps; ++step) {
+          const Scalar* pack = patch_in(buffer) + packs_at[2 * step + lane / 16];
+          uint32_t left[Rows][4];
+#pragma unroll
+          for (int m = 0; m < Rows; ++m) load_matrices<false>(left[m], pack + windows_at[m]);
+          multiply_step<Backward>(sums, left, own_weights + 16 * step * (Backward ? pitch : 1),
+                                  Backward ? 1 : pitch);
+        }
+#pragma unroll
+        for (int eighth = 0; eighth < 2 * Rows; ++eighth) {
+          const int2 at = patches.tile_width.split(first_place + 8 * eighth + lane / 4);
+          const int y = (tile.top + at.y) * spread + rest_y;
+          const int x = (tile.left + at.x) * spread + rest_x;
+          const bool exists = at.y < patches.tile_height && y < extent.height && x < extent.width;
+          const int64_t pixel = (tile.image * extent.height + y) * extent.width + x;
+          store_row(sums[eighth / 2], eighth % 2,
+                    static_cast<Scalar*>(pass.target.values) + pixel * pass.target.stride + first,
+                    exists ? channels : 0);
+#pragma unroll
+          for (int i = 0; i < Columns / 4; ++i) {
+            const float value = exists ? sums[eighth / 2][i / 2][eighth % 2 * 2 + i % 2] : 0;
+            own_sums[0][i] += value;
+            own_sums[1][i] += value * value;
+          }
+        }
+      });
+  if (Backward || !pass.sums) return;
+  const int end = min(first + channels, call.weight_outputs[0] + call.weight_outputs[1]);
+  add_channel_sums<tile_threads>(
+      own_sums, 4, [&](int thread, int i) { return first + i / 2 * 8 + 2 * thread + i % 2; }, end,
+      reinterpret_cast<float*>(shared_bytes()), *pass.sums);
+}
+
+template <typename Scalar, int Rows, int Columns>
+__global__ void __launch_bounds__(tile_threads)
+    convolve(const __grid_constant__ ConvolutionPass pass) {
+  convolve_tiles<Scalar, Rows, Columns, false>(pass);
+}
+
+template <typename Scalar, int Rows, int Columns>
+__global__ void __launch_bounds__(tile_threads)
+    convolve_input_gradient(const __grid_constant__ ConvolutionPass pass) {
+  convolve_tiles<Scalar, Rows, Columns, true>(pass);
+}
+
+template <bool Backward>
+void launch_pass(const Convolution& call, const Map& target, ChannelSums* sums) {
+  const int depth = (Backward ? call.output.channels : call.input_channels) / call.groups;
+  const int channels = target.channels / call.groups;
+  const int taps = Backward ? tiles_for(call.side, call.stride) : call.side;
+  const int layers = call.groups * (Backward ? call.stride * call.stride : 1);
+  const int steps = tiles_for(taps * taps * depth, 16);
+  const auto patches_of = [&](int places) {
+    Patches patches(call, Backward ? call.to : call.from, depth, taps, Backward ? 1 : call.stride,
+                    places);
+    if (Backward) patches.maps[0] = call.output;
+    return patches;
+  };
+
+  // Large tiles read less, but they have to fill the GPU and fit its shared memory.
+  int places = 128;
+  int columns = columns_for(channels);
+  Patches patches = patches_of(places);
+  const auto lanes = [&] { return tiles_for(channels, columns) * layers; };
+  const auto weights_size = [&] {
+    return Backward ? 16 * steps * pitch_for(columns) : columns * pitch_for(16 * steps);
+  };
+  if (2 * int64_t{patches.tiles} * lanes() < TEMP("ROWS_FILL", 3) * multiprocessors())
+    patches = patches_of(places /= 2);
+  while (columns > 16 &&
+         4 * int64_t{patches.tiles} * lanes() < TEMP("COL_FILL", 3) * multiprocessors())
+    columns /= 2;
+  while (weights_size() + patches.patch_size() > most_shared_values) {
+    if (columns > 16 && weights_size() > patches.patch_size()) {
+      columns /= 2;
+    } else {
+      patches = patches_of(places /= 2);
+    }
+  }
+
+  const int resident = std::min(2 * most_shared_values / (weights_size() + patches.patch_size()),
+                                TEMP("RESIDENT", 4));
+  const int most_blocks =
+      std::clamp(resident * multiprocessors() / lanes(), 1, ChannelSums::most_terms);
+  const int turns = tiles_for(patches.tiles, most_blocks);
+  const bool has_room =
+      (weights_size() + 2 * patches.patch_size()) * resident <= 2 * most_shared_values;
+  const ConvolutionPass pass{
+      call, patches, target, channels, weights_size(), turns > 1 && has_room ? 2 : 1, sums};
+  const size_t scratch = sums ? 4 * channel_scratch_size(tile_threads, columns / 4) : 0;
+  const Grid grid{
+      dim3(tiles_for(patches.tiles, turns), tiles_for(channels, columns), layers), tile_threads,
+      std::max<size_t>(2 * (pass.weights_size + pass.buffers * patches.patch_size()), scratch)};
+  with_columns(call.type, columns, [&](auto scalar, auto width) {
+    with_constant<1, 2>(tiles_for(places, 64), [&](auto rows) {
+      using Scalar = decltype(scalar);
+      constexpr int Columns = decltype(width)::value;
+      launch(Backward ? convolve_input_gradient<Scalar, rows.value, Columns>
+                      : convolve<Scalar, rows.value, Columns>,
+             grid, pass);
+    });
+  });
 }
 
 void launch_convolve(const Convolution& call, ChannelSums* sums) {
-  const Windows windows = windows_of_inputs(call);
-  const int outputs = call.output.channels / call.groups;
-  const TileSize tile = tile_for(int64_t{windows.places} * call.groups, outputs);
-  // Where blocks have to take several tiles, all take as many.
-  const int row_tiles = tiles_for(windows.places, tile.rows);
-  const dim3 blocks(tiles_for(row_tiles, tiles_for(row_tiles, ChannelSums::most_terms)),
-                    tiles_for(outputs, tile.columns), call.groups);
-  with_tile(call.type, tile, [&](auto scalar, auto rows, auto columns) {
-    using Product = TileProduct<decltype(scalar), rows.value, columns.value, false, false>;
-    launch(convolve<decltype(scalar), rows.value, columns.value>,
-           {blocks, tile_threads,
-            Product::shared_size(call.side * call.side * windows.channels.value)},
-           call, windows, outputs, sums);
-  });
+  launch_pass<false>(flattened(call), call.output, sums);
 }
 
 void launch_input_gradient(const Convolution& call, const Map& gradient) {
-  Windows windows = windows_of_inputs(call);
-  windows.maps[0] = call.output;
-  windows.extent = call.to;
-  windows.channels = Divisor(call.output.channels / call.groups);
-  windows.step = 1;
-  windows.direction = -1;
-  const int inputs = call.input_channels / call.groups;
-  const int remainders = call.stride * call.stride;
-  const int taps = tiles_for(call.side, call.stride);
-  const TileSize tile = tile_for(int64_t{windows.places} * remainders * call.groups, inputs);
-  const dim3 blocks(tiles_for(windows.places, tile.rows) * remainders,
-                    tiles_for(inputs, tile.columns), call.groups);
-  with_tile(call.type, tile, [&](auto scalar, auto rows, auto columns) {
-    using Product = TileProduct<decltype(scalar), rows.value, columns.value, false, true>;
-    launch(convolve_input_gradient<decltype(scalar), rows.value, columns.value>,
-           {blocks, tile_threads, Product::shared_size(taps * taps * windows.channels.value)}, call,
-           windows, inputs, gradient);
-  });
+  launch_pass<true>(flattened(call), gradient, nullptr);
 }
 
 }  // namespace reprise::cuda

@@ -3,7 +3,6 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/conv2d.h>
 #include <ATen/ops/convolution_backward.h>
-#include <ATen/ops/empty_like.h>
 
 #include <numeric>
 
@@ -31,12 +30,17 @@ at::Tensor in_whole_packs(const at::Tensor& any) {
 }
 
 /// tests/bench/convolution_bench.cpp shows where cuDNN catches up.
-bool is_narrow(const at::Tensor& weight, int64_t stride, int64_t groups) {
-  const int64_t outputs = weight.size(0) / groups;
-  const bool has_kernel = weight.element_size() == 2 && compiled_capability() >= 80 &&
-                          (weight.size(2) == 1 || weight.size(2) == 3) && stride <= 2 &&
-                          (groups == 1 || (outputs % 8 == 0 && weight.size(1) % 8 == 0));
-  return has_kernel && outputs * weight.size(1) * weight.size(2) <= TEMP("NARROW", 128 * 128 * 3);
+bool is_narrow(at::TensorList weights, int64_t stride, int64_t groups) {
+  const int64_t side = weights[0].size(2);
+  const int64_t inputs = weights[0].size(1);
+  const int64_t outputs = std::ssize(weights) * weights[0].size(0) / groups;
+  const int64_t widest = std::max(inputs, outputs);
+  const bool has_kernel = weights[0].element_size() == 2 && compiled_capability() >= 80 &&
+                          (side == 1 || side == 3) && stride <= 2 &&
+                          (groups == 1 || (outputs % 8 == 0 && inputs % 8 == 0)) &&
+                          widest <= Convolution::most_channels &&
+                          widest * side * side <= Convolution::most_window_values;
+  return has_kernel && outputs * inputs * side <= TEMP("NARROW", 128 * 128 * 3);
 }
 
 }  // namespace
@@ -44,7 +48,7 @@ bool is_narrow(const at::Tensor& weight, int64_t stride, int64_t groups) {
 Convolver::Convolver(at::TensorList inputs, at::TensorList weights, int64_t stride, int64_t groups)
     : inputs_(inputs.vec()),
       group_width_(weights[0].size(1)),
-      is_narrow_(is_narrow(weights[0], stride, groups)) {
+      is_narrow_(is_narrow(weights, stride, groups)) {
   for (const at::Tensor& input : inputs) input_widths_.push_back(input.size(1));
   const bool reads_each =
       is_narrow_ && inputs.size() <= Convolution::most_inputs &&
@@ -91,59 +95,67 @@ Tensors Convolver::forward(ChannelSums* sums) const {
   return output.narrow(1, 0, sum_of(output_widths_)).split_with_sizes(output_widths_, 1);
 }
 
-std::tuple<at::Tensor, at::Tensor, at::Tensor> Convolver::stock_backward(const at::Tensor& gradient,
-                                                                         size_t index,
-                                                                         bool of_input) const {
-  return at::convolution_backward(gradient, inputs_[0], weights_[index], {}, call_.stride,
-                                  weights_[index].size(2) / 2, 1, false, 0, call_.groups,
-                                  {of_input, !of_input, false});
+Convolver::Gradients Convolver::stock_backward(const at::Tensor& gradient, bool of_input,
+                                               bool of_weights) const {
+  Gradients results{{}, Tensors(weights_.size())};
+  const Tensors parts = gradient.split_with_sizes(output_widths_, 1);
+  for (size_t index = 0; index < weights_.size(); ++index) {
+    const at::Tensor outer = parts[index].contiguous(at::MemoryFormat::ChannelsLast);
+    const auto differentiate = [&](std::array<bool, 3> which) {
+      return at::convolution_backward(outer, inputs_[0], weights_[index], {}, call_.stride,
+                                      weights_[index].size(2) / 2, 1, false, 0, call_.groups,
+                                      which);
+    };
+    if (of_weights)
+      run_aside({outer, inputs_[0]}, [&] {
+        results.weights[index] = std::get<1>(differentiate({false, true, false}));
+      });
+    if (!of_input) continue;
+    const at::Tensor inner = std::get<0>(differentiate({true, false, false}));
+    results.input = index == 0 ? inner : results.input.add_(inner);
+  }
+  return results;
 }
 
-at::Tensor Convolver::input_gradient(const at::Tensor& gradient) const {
-  if (!is_narrow_) {
-    const Tensors parts = gradient.split_with_sizes(output_widths_, 1);
-    const at::Tensor sum = std::get<0>(stock_backward(parts[0], 0, true));
-    return parts.size() == 1 ? sum : sum.add_(std::get<0>(stock_backward(parts[1], 1, true)));
-  }
+Convolver::Gradients Convolver::narrow_backward(const at::Tensor& gradient, bool of_input,
+                                                bool of_weights) const {
+  Gradients results;
   const at::Tensor outer = in_whole_packs(gradient);
-  const at::Tensor inner = new_map(gradient, call_.input_channels, call_.from);
   Convolution call = call_;
   call.output = map_of(outer);
-  launch_input_gradient(call, map_of(inner));
-  return inner.narrow(1, 0, sum_of(input_widths_));
-}
-
-at::Tensor Convolver::weight_gradient(const at::Tensor& gradient, size_t index) const {
-  Tensors used = inputs_;
-  if (!is_narrow_) {
-    at::Tensor result;
-    used.push_back(gradient);
-    run_aside(used, [&] { result = std::get<1>(stock_backward(gradient, index, false)); });
-    return result;
+  if (of_weights) {
+    const int64_t size = weights_[0].numel() + (weights_.size() > 1 ? weights_[1].numel() : 0);
+    const at::Tensor both = at::empty({size}, outer.options());
+    const at::Tensor scratch =
+        at::empty({weight_gradient_scratch(call)}, outer.options().dtype(at::kFloat));
+    Tensors used = inputs_;
+    used.insert(used.end(), {outer, scratch, both});
+    run_aside(used,
+              [&] { launch_weight_gradients(call, scratch.data_ptr<float>(), both.data_ptr()); });
+    for (const at::Tensor& weight : weights_) {
+      const int64_t offset = results.weights.empty() ? 0 : weights_[0].numel();
+      results.weights.push_back(
+          both.as_strided(weight.sizes(), weight.strides(), offset).narrow(1, 0, group_width_));
+    }
   }
-  const at::Tensor outer = in_whole_packs(gradient);
-  const at::Tensor result = at::empty_like(weights_[index], at::MemoryFormat::ChannelsLast);
-  Convolution call = call_;
-  call.side = static_cast<int32_t>(result.size(2));
-  call.weight_outputs[0] = call_.weight_outputs[index];
-  call.output = map_of(outer);
-  const at::Tensor scratch =
-      at::empty({weight_gradient_shares(call), result.numel()}, result.options().dtype(at::kFloat));
-  used.insert(used.end(), {outer, scratch, result});
-  run_aside(used,
-            [&] { launch_weight_gradient(call, scratch.data_ptr<float>(), result.data_ptr()); });
-  return result.narrow(1, 0, group_width_);
+  if (of_input) {
+    const at::Tensor inner = new_map(gradient, call_.input_channels, call_.from);
+    launch_input_gradient(call, map_of(inner));
+    results.input = inner.narrow(1, 0, sum_of(input_widths_));
+  }
+  return results;
 }
 
 Tensors Convolver::backward(const at::Tensor& gradient, const std::vector<bool>& wanted) const {
-  const size_t inputs = input_widths_.size();
-  Tensors results(inputs + weights_.size());
-  const Tensors parts = gradient.split_with_sizes(output_widths_, 1);
-  for (size_t index = 0; index < weights_.size(); ++index) {
-    if (wanted[inputs + index]) results[inputs + index] = weight_gradient(parts[index], index);
-  }
-  if (std::count(wanted.begin(), wanted.begin() + std::ssize(input_widths_), true) > 0)
-    std::ranges::move(input_gradient(gradient).split_with_sizes(input_widths_, 1), results.begin());
+  const auto of_weights = wanted.begin() + std::ssize(input_widths_);
+  const auto [input, weights] =
+      (this->*(is_narrow_ ? &Convolver::narrow_backward : &Convolver::stock_backward))(
+          gradient, std::count(wanted.begin(), of_weights, true) > 0,
+          std::count(of_weights, of_weights + std::ssize(weights_), true) > 0);
+  Tensors results =
+      input.defined() ? input.split_with_sizes(input_widths_, 1) : Tensors(input_widths_.size());
+  results.insert(results.end(), weights.begin(), weights.end());
+  results.resize(input_widths_.size() + weights_.size());
   return results;
 }
 

@@ -19,10 +19,13 @@ class Convolver {
   Tensors backward(const at::Tensor& gradient, const std::vector<bool>& wanted) const;
 
  private:
-  at::Tensor input_gradient(const at::Tensor& gradient) const;
-  at::Tensor weight_gradient(const at::Tensor& gradient, size_t index) const;
-  std::tuple<at::Tensor, at::Tensor, at::Tensor> stock_backward(const at::Tensor& gradient,
-                                                                size_t index, bool of_input) const;
+  struct Gradients {
+    at::Tensor input;
+    Tensors weights;
+  };
+
+  Gradients stock_backward(const at::Tensor& gradient, bool of_input, bool of_weights) const;
+  Gradients narrow_backward(const at::Tensor& gradient, bool of_input, bool of_weights) const;
 
   Tensors inputs_, weights_;
   std::vector<int64_t> input_widths_, output_widths_;

@@ -16,6 +16,11 @@ __device__ inline void await_earlier_kernels() {
 #endif
 }
 
+/// Brings memory into the L2 cache, which is safe before `await_earlier_kernels` too.
+__device__ inline void prefetch(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 /// As many as the launch asked for.
 __device__ inline char* shared_bytes() {
   extern __shared__ __align__(16) char bytes[];

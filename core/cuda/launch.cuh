@@ -7,6 +7,8 @@
 namespace reprise::cuda {
 
 constexpr int threads = 256;
+/// What every GPU from capability 80 on grants a block.
+constexpr int most_shared_bytes = 96 << 10;
 
 struct Grid {
   dim3 blocks;
@@ -20,8 +22,9 @@ template <typename... Parameters, typename... Arguments>
 void launch(void (*kernel)(Parameters...), const Grid& grid, const Arguments&... arguments) {
   if (grid.blocks.x * grid.blocks.y * grid.blocks.z == 0) return;
   if (grid.shared_bytes > 32 << 10) {
-    // Always the most that every GPU with capability 80 grants, since graphs rely on it later.
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, 96 << 10));
+    // Always the most, since graphs rely on it later.
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                               most_shared_bytes));
   }
   static const bool TEMP_off = std::getenv("NO_PDL");
   cudaLaunchAttribute early{cudaLaunchAttributeProgrammaticStreamSerialization};

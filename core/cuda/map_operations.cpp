@@ -50,6 +50,7 @@ Tensor unit(at::TensorList inputs, at::TensorList weights, at::TensorList norms,
                      .pixels = pixels_in(output),
                      .channels = static_cast<int32_t>(channels),
                      .branch_count = static_cast<int32_t>(branches),
+                     .pixel_share = 1.0 / pixels_in(output),
                      .residual = map_of(added),
                      .output = map_of(output),
                      .training = training,
@@ -89,7 +90,9 @@ Tensor unit(at::TensorList inputs, at::TensorList weights, at::TensorList norms,
 }
 
 /// `call` has the window; the rest is filled in.
-Tensor pooled(void (*launch)(const Pooling&), Pooling call, const Tensor& any, Extent to) {
+template <typename... Further>
+Tensor pooled(void (*launch)(const Pooling&, Further...), Pooling call, const Tensor& any,
+              Extent to, Further... further) {
   const Tensor source = by_pixel(any);
   Tensor target = new_map(source, source.size(1), to);
   call.type = type_of(source);
@@ -98,7 +101,7 @@ Tensor pooled(void (*launch)(const Pooling&), Pooling call, const Tensor& any, E
   call.to = to;
   call.source = map_of(source);
   call.target = map_of(target);
-  launch(call);
+  launch(call, further...);
   return target;
 }
 
@@ -106,11 +109,22 @@ Tensor smooth(const Tensor& input) {
   if (!has_kernels(input)) return ops::plain_smooth(input);
   const at::AutoDispatchBelowADInplaceOrView by_hand;
   const Extent from = extent_of(input);
-  Tensor output = pooled(launch_average_pool, {.window = 2, .stride = 1}, input,
-                         {from.height - 1, from.width - 1});
+  Tensor output = pooled(launch_sum_pool, {.window = 2, .stride = 1}, input,
+                         {from.height - 1, from.width - 1}, 0.25F);
   attach_backward("SmoothBackward", {input}, {output}, [=](const Tensors& outer, const auto&) {
     return Tensors{
-        pooled(launch_average_pool, {.window = 2, .stride = 1, .padding = 1}, outer[0], from)};
+        pooled(launch_sum_pool, {.window = 2, .stride = 1, .padding = 1}, outer[0], from, 0.25F)};
+  });
+  return output;
+}
+
+Tensor upsample(const Tensor& input) {
+  if (!has_kernels(input)) return ops::plain_upsample(input);
+  const at::AutoDispatchBelowADInplaceOrView by_hand;
+  const Extent from = extent_of(input);
+  Tensor output = pooled(launch_upsample, {.stride = 2}, input, {2 * from.height, 2 * from.width});
+  attach_backward("UpsampleBackward", {input}, {output}, [=](const Tensors& outer, const auto&) {
+    return Tensors{pooled(launch_sum_pool, {.window = 2, .stride = 2}, outer[0], from, 1.0F)};
   });
   return output;
 }
@@ -139,6 +153,7 @@ TORCH_LIBRARY_IMPL(reprise, AutogradCUDA, library) {
   library.impl("convolve", convolve);
   library.impl("unit", unit);
   library.impl("smooth", smooth);
+  library.impl("upsample", upsample);
   library.impl("max_pool", max_pool);
 }
 

@@ -26,7 +26,9 @@ struct Pooling {
   Map source, target;
   uint8_t* choices;  ///< For each pooled value, the place in its window.
 };
-void launch_average_pool(const Pooling& pooling);
+void launch_sum_pool(const Pooling& pooling, float scale);
+/// Repeats each pixel `stride` times along both axes.
+void launch_upsample(const Pooling& pooling);
 void launch_max_pool(const Pooling& pooling);
 /// `source` is the pooled values' gradient.
 void launch_max_pool_backward(const Pooling& pooling);
@@ -37,7 +39,10 @@ struct ChannelSums {
   static constexpr int most_terms = 1024;
   static constexpr int bins = 4;
 
-  double of[bins][2][most_channels];
+  /// Atomic additions to one cache line wait for each other, so each channel has its own.
+  struct alignas(128) Channel {
+    double of[2][bins];
+  } channels[most_channels];
   unsigned readers[most_channels];
 };
 ChannelSums* channel_sums();
@@ -51,6 +56,7 @@ struct Normalization {
   };
   Type type;
   int32_t pixels, channels, branch_count;
+  double pixel_share;
   Branch branches[2];
   Map residual, output;  ///< In a backward, `output` is its gradient.
   bool training;
@@ -67,6 +73,9 @@ void launch_normalize_backward(const Normalization& normalization);
 /// of 16 bytes, and their strides and channels, those of each group too, are multiples of 8.
 struct Convolution {
   static constexpr int most_inputs = 4;
+  /// Limits to a group's channels, inputs or outputs, and to those times the taps.
+  static constexpr int most_channels = 512;
+  static constexpr int most_window_values = 9 * 128;
 
   Type type;
   int32_t batch, side, stride, groups;
@@ -81,8 +90,8 @@ struct Convolution {
 /// Adds to `sums` unless it is null.
 void launch_convolve(const Convolution& convolution, ChannelSums* sums);
 void launch_input_gradient(const Convolution& convolution, const Map& gradient);
-/// How many fp32 copies of the first weight its gradient needs as scratch.
-int weight_gradient_shares(const Convolution& convolution);
-void launch_weight_gradient(const Convolution& convolution, float* scratch, void* gradient);
+int64_t weight_gradient_scratch(const Convolution& convolution);
+/// Writes one weight's after the other's.
+void launch_weight_gradients(const Convolution& convolution, float* scratch, void* gradients);
 
 }  // namespace reprise::cuda

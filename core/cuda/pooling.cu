@@ -44,16 +44,24 @@ struct PooledPack {
 };
 
 template <typename P>
-__global__ void average_pool(const __grid_constant__ Pooling call) {
+__global__ void sum_pool(const __grid_constant__ Pooling call, float scale) {
   const PooledPack<P> own(call);
   await_earlier_kernels();
   if (!own.exists()) return;
-  const float share = 1.0F / (call.window * call.window);
-  float means[P::size] = {};
+  float sums[P::size] = {};
   own.for_each_in_window([&](int, const P& pack) {
-    for (int i = 0; i < P::size; ++i) means[i] += share * pack[i];
+    for (int i = 0; i < P::size; ++i) sums[i] += scale * pack[i];
   });
-  own.store(means);
+  own.store(sums);
+}
+
+template <typename P>
+__global__ void upsample(const __grid_constant__ Pooling call) {
+  const PooledPack<P> own(call);
+  await_earlier_kernels();
+  if (!own.exists()) return;
+  own.load(own.source_pixel(own.y / call.stride, own.x / call.stride))
+      .store(call.target.values, own.own_pixel() * call.target.stride + own.channel);
 }
 
 template <typename P>
@@ -111,18 +119,23 @@ __global__ void widen(Map source, Map target, int64_t pixels) {
   pack.store(target.values, pixel * target.stride + first);
 }
 
-template <typename Choose>
-void launch_pooling(const Pooling& call, Choose choose) {
+template <typename Choose, typename... Further>
+void launch_pooling(const Pooling& call, Choose choose, Further... further) {
   with_pack(call.type, {call.source.channels, call.source.stride}, {call.source.values},
             [&](auto pack) {
               const dim3 blocks(call.batch * call.to.height,
                                 blocks_for(call.to.width * call.target.channels / pack.size));
-              launch(choose(pack), {blocks}, call);
+              launch(choose(pack), {blocks}, call, further...);
             });
 }
 
-void launch_average_pool(const Pooling& call) {
-  launch_pooling(call, [](auto pack) { return &average_pool<decltype(pack)>; });
+void launch_sum_pool(const Pooling& call, float scale) {
+  launch_pooling(
+      call, [](auto pack) { return &sum_pool<decltype(pack)>; }, scale);
+}
+
+void launch_upsample(const Pooling& call) {
+  launch_pooling(call, [](auto pack) { return &upsample<decltype(pack)>; });
 }
 
 void launch_max_pool(const Pooling& call) {

@@ -1,118 +1,170 @@
-// The gradient of a convolution's weights. Each block takes a share of the pixels, and a second
+// The gradient of a convolution's weights. Each block takes a share of the tiles, and a second
 // kernel adds the shares in a fixed order.
 
-#include "cuda/windows.cuh"
+#include "cuda/patches.cuh"
 
 namespace reprise::cuda {
 
 struct WeightShares {
-  TileSize tile;
+  Convolution call;
+  Patches patches;
   int outputs, row_size;  ///< Of a group; of one output's weights.
-  int count, pixels;
+  int places, rows, columns, buffers;
+  dim3 blocks;  ///< Shares; parts of a row; outputs.
+
+  __host__ __device__ int buffer_size() const {
+    return patches.patch_size() + places * pitch_for(columns);
+  }
 };
 
+/// Each warp takes `Rows` times 16 of an output's weights, for `Columns` outputs.
 template <typename Scalar, int Rows, int Columns>
 __global__ void __launch_bounds__(tile_threads)
-    convolve_weight_gradient(const __grid_constant__ Convolution call,
-                             const __grid_constant__ Windows windows, WeightShares shares,
-                             float* scratch) {
-  using Product = TileProduct<Scalar, Rows, Columns, true, true>;
-  const Taps taps = taps_of_inputs(call);
-  const int group = blockIdx.y % call.groups;
-  const int first = group * shares.outputs + blockIdx.y / call.groups * Columns;
+    convolve_weight_gradient(const __grid_constant__ WeightShares shares, float* scratch) {
+  constexpr int pitch = pitch_for(Columns);
+  const Convolution& call = shares.call;
+  const Patches& patches = shares.patches;
+  const Taps taps = forward_taps(call);
+  const int group = blockIdx.z % call.groups;
+  const int first = group * shares.outputs + blockIdx.z / call.groups * Columns;
   const int end = (group + 1) * shares.outputs;
-  const int start = blockIdx.z * shares.pixels;
-  Windows::Column columns[Rows / 64];
-#pragma unroll
-  for (int piece = 0; piece < Rows / 64; ++piece) {
-    columns[piece] =
-        windows.column(blockIdx.x * Rows + 64 * piece + threadIdx.x % 8 * 8, group, taps, taps);
-  }
+  const int lane = threadIdx.x % 32;
+  const int first_weight = (blockIdx.y * 4 + threadIdx.x / 32) * 16 * Rows;
+
+  __shared__ int windows_at[tile_threads];
+  windows_at[threadIdx.x] = patches.window_at(threadIdx.x);
+  int packs_at[Rows];
+  for (int m = 0; m < Rows; ++m)
+    packs_at[m] = patches.pack_at((first_weight + 16 * m + (lane & 8)) / 8, taps, taps);
+  const auto patch_in = [&](int buffer) {
+    return reinterpret_cast<Scalar*>(shared_bytes()) + buffer * shares.buffer_size();
+  };
+  const PatchCopier<Scalar> copier(patches, group);
+  const int along = threadIdx.x % (Columns / 8) * 8;
+  const Scalar* gradients = static_cast<const Scalar*>(call.output.values) + first + along;
+  float sums[Rows][Columns / 8][4] = {};
+
   await_earlier_kernels();
-  Product product;
-  product.run(min(shares.pixels, windows.places - start),
-              [&](int step, Scalar* left, Scalar* right) {
-                const int place = start + step * tile_depth;
-                const Windows::Row row =
-                    windows.row(place + threadIdx.x / 32 * 16 + threadIdx.x % 16, taps, taps);
+  for_each_tile(
+      patches, blockIdx.x, gridDim.x, shares.buffers,
+      [&](const Tile& tile, int buffer) {
+        copier.start(tile, taps, taps, patch_in(buffer));
+        Scalar* target = patch_in(buffer) + patches.patch_size() + along;
+        for (int place = threadIdx.x / (Columns / 8); place < shares.places;
+             place += tile_threads / (Columns / 8)) {
+          const int2 at = patches.tile_width.split(place);
+          const int y = tile.top + at.y;
+          const int x = tile.left + at.x;
+          const int64_t pixel = (tile.image * call.to.height + y) * call.to.width + x;
+          copy_async(target + place * pitch, gradients + pixel * call.output.stride,
+                     at.y < patches.tile_height && y < call.to.height && x < call.to.width &&
+                         first + along < end);
+        }
+      },
+      [&](const Tile&, int buffer) {
+        if (first_weight >= shares.row_size) return;
+        const Scalar* right =
+            patch_in(buffer) + patches.patch_size() + lane % 16 * pitch + lane / 16 * 8;
+#pragma unroll 2
+        for (int place = 0; place < shares.places; place += 16) {
+          const Scalar* window = patch_in(buffer) + windows_at[place + lane % 8 + lane / 16 * 8];
+          uint32_t left[Rows][4];
 #pragma unroll
-                for (int piece = 0; piece < Rows / 64; ++piece)
-                  windows.fetch<16>(row, columns[piece], left + piece * tile_depth * tile_pitch);
-                constexpr int lanes = Columns / 8;
-                const int along = threadIdx.x % lanes * 8;
+          for (int m = 0; m < Rows; ++m) load_matrices<true>(left[m], window + packs_at[m]);
+          multiply_step<true>(sums, left, right + place * pitch, 1);
+        }
+      });
+
+  scratch += int64_t{blockIdx.x} * call.output.channels * shares.row_size;
 #pragma unroll
-                for (int turn = 0; turn < Columns / 16; ++turn) {
-                  const int pixel = (turn * tile_threads + threadIdx.x) / lanes;
-                  const bool is_present = place + pixel < windows.places && first + along < end;
-                  const int64_t at =
-                      is_present ? int64_t{place + pixel} * call.output.stride + first + along : 0;
-                  copy_async(right + pixel * Product::right_pitch + along,
-                             static_cast<const Scalar*>(call.output.values) + at, is_present);
-                }
-              });
-  scratch += int64_t{blockIdx.z} * call.weight_outputs[0] * shares.row_size;
-  product.for_each_pair([&](int row, int column, float sum, float next_sum) {
-    const int weight = blockIdx.x * Rows + row;
-    const int output = first + column;
-    if (weight >= shares.row_size) return;
-    if (output < end) scratch[output * shares.row_size + weight] = sum;
-    if (output + 1 < end) scratch[(output + 1) * shares.row_size + weight] = next_sum;
-  });
+  for (int i = 0; i < Rows * Columns / 2; ++i) {
+    const int m = i / (Columns / 2), n = i / 4 % (Columns / 8);
+    const int weight = first_weight + 16 * m + (i & 2) * 4 + lane / 4;
+    const int output = first + 8 * n + lane % 4 * 2 + i % 2;
+    if (weight < shares.row_size && output < end)
+      scratch[output * shares.row_size + weight] = sums[m][n][i % 4];
+  }
 }
 
-/// Each warp adds every eighth share of the block's 128 weights.
+/// Each warp adds every eighth share of the block's 128 weights. A second weight's gradient is the
+/// middle tap of its outputs.
 template <typename Scalar>
-__global__ void add_weight_shares(const float* scratch, int count, int size, void* gradient) {
+__global__ void add_weight_shares(const __grid_constant__ Convolution call, const float* scratch,
+                                  int count, int row_size, void* gradients) {
   using Four = Pack<float, 4>;
   __shared__ Four of_thread[threads];
+  const int taps = call.side * call.side;
+  const int inputs = row_size / taps;
   const int at = (blockIdx.x * 32 + threadIdx.x % 32) * 4;
+  const int of_second = at - call.weight_outputs[0] * row_size;
+  const bool exists = of_second < call.weight_outputs[1] * inputs;
+  const int from = of_second < 0 ? at : at + (of_second / inputs * (taps - 1) + taps / 2) * inputs;
   Four sum = {};
   await_earlier_kernels();
 #pragma unroll 4
-  for (int share = threadIdx.x / 32; share < (at < size ? count : 0); share += threads / 32) {
-    const Four part = Four::load(scratch, int64_t{share} * size + at);
+  for (int share = threadIdx.x / 32; share < (exists ? count : 0); share += threads / 32) {
+    const Four part = Four::load(scratch, int64_t{share} * call.output.channels * row_size + from);
     for (int i = 0; i < 4; ++i) sum.at[i] += part[i];
   }
   of_thread[threadIdx.x] = sum;
   __syncthreads();
-  if (threadIdx.x >= 32 || at >= size) return;
+  if (threadIdx.x >= 32 || !exists) return;
   Pack<Scalar, 4> total;
   for (int i = 0; i < 4; ++i) {
     for (int other = threadIdx.x + 32; other < threads; other += 32)
       sum.at[i] += of_thread[other][i];
     total.set(i, sum[i]);
   }
-  total.store(gradient, at);
+  total.store(gradients, at);
 }
 
 static WeightShares shares_of(const Convolution& call) {
-  const int outputs = call.weight_outputs[0] / call.groups;
-  const int row_size = call.side * call.side * call.input_channels / call.groups;
-  const bool fills_tall_tiles = tiles_for(row_size, 64) % 2 == 0 || row_size > 256;
-  const TileSize tile{fills_tall_tiles ? 128 : 64, tile_columns_for(outputs)};
-  const int tiles = tiles_for(row_size, tile.rows) * tiles_for(outputs, tile.columns) * call.groups;
-  const int places = call.batch * call.to.height * call.to.width;
-  const int steps = std::max(tiles_for(tiles_for(places, tile_depth),
-                                       tiles_for(TEMP("WG_BLOCKS", 2) * multiprocessors(), tiles)),
-                             TEMP("WG_STEPS", 8));
-  return {tile, outputs, row_size, tiles_for(places, steps * tile_depth), steps * tile_depth};
+  const int inputs = call.input_channels / call.groups;
+  const int outputs = call.output.channels / call.groups;
+  const int row_size = call.side * call.side * inputs;
+  const int parts = tiles_for(row_size, 5 * 64);
+  const auto with_places = [&](int places) {
+    return WeightShares{call,
+                        Patches(call, call.from, inputs, call.side, call.stride, places),
+                        outputs,
+                        row_size,
+                        places,
+                        tiles_for(row_size, parts * 64) | 1,
+                        std::min(columns_for(outputs), TEMP("WG_COLUMNS", 64))};
+  };
+  WeightShares shares = with_places(tile_threads);
+  while (shares.buffer_size() > most_shared_values) shares = with_places(shares.places / 2);
+  shares.buffers = 2 * shares.buffer_size() > most_shared_values ? 1 : 2;
+  const int layers = tiles_for(outputs, shares.columns) * call.groups;
+  // More shares keep more loads in flight, but each is written and read again.
+  const int per_multiprocessor =
+      std::clamp(TEMP("WG_BLOCKS", 128) / (shares.rows * shares.columns), 1, 4);
+  const int turns =
+      std::max(tiles_for(shares.patches.tiles,
+                         tiles_for(per_multiprocessor * multiprocessors(), parts * layers)),
+               TEMP("WG_TURNS", 3));
+  shares.blocks = dim3(tiles_for(shares.patches.tiles, turns), parts, layers);
+  return shares;
 }
 
-int weight_gradient_shares(const Convolution& call) { return shares_of(call).count; }
+int64_t weight_gradient_scratch(const Convolution& call) {
+  const WeightShares shares = shares_of(flattened(call));
+  return int64_t{shares.blocks.x} * call.output.channels * shares.row_size;
+}
 
-void launch_weight_gradient(const Convolution& call, float* scratch, void* gradient) {
-  const WeightShares shares = shares_of(call);
-  const dim3 blocks(tiles_for(shares.row_size, shares.tile.rows),
-                    tiles_for(shares.outputs, shares.tile.columns) * call.groups, shares.count);
-  const int size = call.weight_outputs[0] * shares.row_size;
-  with_tile(call.type, shares.tile, [&](auto scalar, auto rows, auto columns) {
+void launch_weight_gradients(const Convolution& call, float* scratch, void* gradients) {
+  const WeightShares shares = shares_of(flattened(call));
+  const int size =
+      call.weight_outputs[0] * shares.row_size + call.weight_outputs[1] * call.input_channels;
+  with_columns(call.type, shares.columns, [&](auto scalar, auto columns) {
     using Scalar = decltype(scalar);
-    using Product = TileProduct<Scalar, rows.value, columns.value, true, true>;
-    launch(convolve_weight_gradient<Scalar, rows.value, columns.value>,
-           {blocks, tile_threads, Product::shared_size(shares.pixels)}, call,
-           windows_of_inputs(call), shares, scratch);
-    launch(add_weight_shares<Scalar>, {dim3(tiles_for(size, 128))}, scratch, shares.count, size,
-           gradient);
+    with_constant<1, 3, 5>(shares.rows, [&](auto rows) {
+      launch(convolve_weight_gradient<Scalar, rows.value, decltype(columns)::value>,
+             {shares.blocks, tile_threads, sizeof(Scalar) * shares.buffers * shares.buffer_size()},
+             shares, scratch);
+    });
+    launch(add_weight_shares<Scalar>, {dim3(tiles_for(size, 128))}, call, scratch,
+           static_cast<int>(shares.blocks.x), shares.row_size, gradients);
   });
 }
 

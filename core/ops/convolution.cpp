@@ -7,6 +7,7 @@
 #include <ATen/ops/conv2d.h>
 #include <ATen/ops/max_pool2d.h>
 #include <ATen/ops/silu.h>
+#include <ATen/ops/upsample_nearest2d.h>
 #include <torch/library.h>
 
 #include "ops/dispatch.h"
@@ -36,6 +37,10 @@ Tensor plain_unit(at::TensorList inputs, at::TensorList weights, at::TensorList 
 
 Tensor plain_smooth(const Tensor& input) { return at::avg_pool2d(input, 2, 1); }
 
+Tensor plain_upsample(const Tensor& input) {
+  return at::upsample_nearest2d(input, {2 * input.size(2), 2 * input.size(3)});
+}
+
 Tensor plain_max_pool(const Tensor& input, int64_t window, int64_t stride) {
   return at::max_pool2d(input, window, stride, window / 2);
 }
@@ -64,6 +69,10 @@ Tensor smooth(const Tensor& input) {
   return differentiable<plain_smooth>("reprise::smooth", input);
 }
 
+Tensor upsample(const Tensor& input) {
+  return differentiable<plain_upsample>("reprise::upsample", input);
+}
+
 Tensor max_pool(const Tensor& input, int64_t window, int64_t stride) {
   return differentiable<plain_max_pool>("reprise::max_pool", input, window, stride);
 }
@@ -72,6 +81,7 @@ TORCH_LIBRARY_FRAGMENT(reprise, library) {
   library.def("convolve", plain_convolve);
   library.def("unit", plain_unit);
   library.def("smooth", plain_smooth);
+  library.def("upsample", plain_upsample);
   library.def("max_pool", plain_max_pool);
 }
 

@@ -27,6 +27,8 @@ at::Tensor unit(at::TensorList inputs, c10::ArrayRef<Branch> branches, const at:
 
 /// The mean of each 2×2 pixels, without padding.
 at::Tensor smooth(const at::Tensor& input);
+/// Each pixel becomes 2×2.
+at::Tensor upsample(const at::Tensor& input);
 at::Tensor max_pool(const at::Tensor& input, int64_t window, int64_t stride);
 
 /// The forms in stock operators.
@@ -36,6 +38,7 @@ at::Tensor plain_unit(at::TensorList inputs, at::TensorList weights, at::TensorL
                       const std::optional<at::Tensor>& residual, int64_t stride, int64_t groups,
                       bool training, double momentum, double epsilon);
 at::Tensor plain_smooth(const at::Tensor& input);
+at::Tensor plain_upsample(const at::Tensor& input);
 at::Tensor plain_max_pool(const at::Tensor& input, int64_t window, int64_t stride);
 
 }  // namespace reprise::ops

@@ -153,6 +153,8 @@ TEST_P(MapOperations, PoolingMatchesStockOperatorsAlsoWithTies) {
     const int64_t stride = up_to(2);
     expect_right([](const Tensors& low, const Tensors&) { return Tensors{ops::smooth(low[0])}; },
                  {input});
+    expect_right([](const Tensors& low, const Tensors&) { return Tensors{ops::upsample(low[0])}; },
+                 {input});
     expect_right([&](const Tensors& low,
                      const Tensors&) { return Tensors{ops::max_pool(low[0], window, stride)}; },
                  {input});

@@ -2,9 +2,9 @@
 
 #include <ATen/ops/_foreach_add.h>
 #include <ATen/ops/cat.h>
-#include <ATen/ops/upsample_nearest2d.h>
 #include <fmt/core.h>
 
+#include "ops/convolution.h"
 #include "profile/scope.h"
 
 namespace reprise::models::yolo9 {
@@ -71,7 +71,7 @@ std::array<at::Tensor, 3> Network::features(const at::Tensor& images) const {
   const profile::Scope scope("neck");
   for (size_t turn = 0; turn < 2; ++turn) {
     at::Tensor& finer = maps[1 - turn];
-    finer = upward_[turn]({at::upsample_nearest2d(maps[2 - turn], finer.sizes().slice(2)), finer});
+    finer = upward_[turn]({ops::upsample(maps[2 - turn]), finer});
   }
   for (size_t turn = 0; turn < 2; ++turn) {
     maps[turn + 1] = downward_[turn]({shrinking_[turn](maps[turn]), maps[turn + 1]});
