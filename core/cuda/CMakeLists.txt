@@ -11,7 +11,7 @@ reprise_layer(cuda OBJECT
   PUBLIC reprise_graph reprise_ops LibTorch::cuda CUDA::cudart ${CUPTI_LIBRARY})
 target_sources(reprise_cuda PRIVATE
   anchor_loss_operation.cpp convolver.cpp map_operations.cpp
-  anchor_loss.cu batch_norm.cu convolution.cu pooling.cu weight_gradient.cu)
+  anchor_loss.cu batch_norm.cu convolution.cu join.cu pooling.cu weight_gradient.cu)
 target_include_directories(reprise_cuda SYSTEM PUBLIC ${CUPTI_INCLUDE_DIR})
 
 # The layout of LibTorch's NCCL classes follows NCCL's version, so the wheel's own header is best.

@@ -77,8 +77,6 @@ class SideWork {
 }  // namespace
 
 void run_aside(const Tensors& used, const std::function<void()>& work) {
-  static const bool TEMP_off = std::getenv("NO_ASIDE");
-  if (TEMP_off) return work();
   const auto* asked_for = torch::autograd::get_current_graph_task_exec_info();
   if (!asked_for || asked_for->empty()) return work();
   // The backward owns it through its final callback.

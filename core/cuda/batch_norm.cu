@@ -5,12 +5,11 @@ namespace reprise::cuda {
 __device__ ChannelSums the_channel_sums;
 
 constexpr int most_block_channels = 64;
+constexpr int rows_in_flight = 4;
 
 /// A block takes `lanes` packs of every pixel in its share of the rows.
 template <typename P>
 struct Stripe {
-  static constexpr int rows_in_flight = P::size == 8 ? 2 : 4;
-
   __device__ Stripe(const Normalization& call, int lanes)
       : call(call),
         lanes(lanes),
@@ -319,11 +318,13 @@ __global__ void __launch_bounds__(threads)
   stripe.clear_sums_if_last_reader();
 }
 
-/// Launches the kernel that `choose` returns for a pack and a count of branches.
-template <int W, typename Choose>
-void TEMP_stripes(const Normalization& call, int rows, Choose choose) {
+/// Launches the kernel that `choose` returns for a pack and a count of branches, with at least
+/// `rows` for each thread.
+template <typename Choose>
+void launch_over_stripes(const Normalization& call, int rows, Choose choose) {
   const auto& [a, b] = call.branches;
-  with_pack<W>(call.type,
+  // With eight values to a pack, the factors of two branches take too many registers.
+  with_pack<4>(call.type,
                {call.channels, a.input.stride, a.gradient.stride, b.input.stride, b.gradient.stride,
                 call.residual.stride, call.output.stride},
                {a.input.values, a.gradient.values, b.input.values, b.gradient.values,
@@ -335,19 +336,13 @@ void TEMP_stripes(const Normalization& call, int rows, Choose choose) {
                  // Narrower stripes, where they leave no thread idle.
                  if (packs % lanes == lanes / 2 && lanes * sizeof pack >= 64) lanes /= 2;
                  const int stripes = (packs + lanes - 1) / lanes;
-                 const int most = std::clamp(TEMP("BN_BLOCKS", 3) * multiprocessors() / stripes, 1,
-                                             ChannelSums::most_terms);
-                 const int wanted = blocks_for((int64_t{call.pixels} * lanes + 3) / rows);
+                 const int most =
+                     std::clamp(3 * multiprocessors() / stripes, 1, ChannelSums::most_terms);
+                 const int wanted = blocks_for((int64_t{call.pixels} * lanes + rows - 1) / rows);
                  launch(call.branch_count == 1 ? choose(pack, std::integral_constant<int, 1>{})
                                                : choose(pack, std::integral_constant<int, 2>{}),
                         {dim3(std::min(wanted, most), stripes)}, call, lanes);
                });
-}
-
-template <typename Choose>
-void launch_over_stripes(const Normalization& call, int rows, Choose choose) {
-  TEMP("BN_PACK", 4) == 4 ? TEMP_stripes<4>(call, rows, choose)
-                          : TEMP_stripes<8>(call, rows, choose);
 }
 
 ChannelSums* channel_sums() {
@@ -357,22 +352,22 @@ ChannelSums* channel_sums() {
 }
 
 void launch_sum_channels(const Normalization& call) {
-  launch_over_stripes(call, TEMP("SUM_ROWS", 4), [](auto pack, auto branches) {
+  launch_over_stripes(call, 4, [](auto pack, auto branches) {
     return &batch_norm_sums<decltype(pack), decltype(branches)::value>;
   });
 }
 
 void launch_normalize(const Normalization& call) {
-  launch_over_stripes(call, TEMP("BN_ROWS", 2), [](auto pack, auto branches) {
+  launch_over_stripes(call, 2, [](auto pack, auto branches) {
     return &batch_norm_silu<decltype(pack), decltype(branches)::value>;
   });
 }
 
 void launch_normalize_backward(const Normalization& call) {
-  launch_over_stripes(call, TEMP("SUM_ROWS", 4), [](auto pack, auto branches) {
+  launch_over_stripes(call, 4, [](auto pack, auto branches) {
     return &batch_norm_silu_backward_sums<decltype(pack), decltype(branches)::value>;
   });
-  launch_over_stripes(call, TEMP("BN_ROWS", 2), [](auto pack, auto branches) {
+  launch_over_stripes(call, 2, [](auto pack, auto branches) {
     return &batch_norm_silu_backward<decltype(pack), decltype(branches)::value>;
   });
 }

@@ -35,6 +35,9 @@ struct WeightTile {
     const int depth = 8 * pass.patches.packs.value;
     const int inputs = Backward ? pass.group_channels : depth;
     const int tap_size = Backward ? depth * pitch(steps) : depth;
+    const int middle = call.side * call.side / 2;
+    const bool is_odd = down.count * across.count * depth % 16 != 0;
+#pragma unroll 1
     for (int item = threadIdx.x; item < depth / 8 * Columns; item += tile_threads) {
       const auto [pack, row] = Backward ? int2{item % (Columns / 8), item / (Columns / 8)}
                                         : pass.patches.packs.split(item);
@@ -43,26 +46,22 @@ struct WeightTile {
           row + (Backward ? group * depth : group * pass.group_channels + blockIdx.y * Columns);
       const bool is_second = output >= call.weight_outputs[0];
       output -= is_second ? call.weight_outputs[0] : 0;
-      const bool exists = input < inputs && output < call.weight_outputs[is_second];
+      const bool exists =
+          input < inputs && output < (is_second ? call.weight_outputs[1] : call.weight_outputs[0]);
       const int tap_stride = is_second ? 0 : inputs;
-      const Scalar* weights = static_cast<const Scalar*>(call.weights[is_second]) + input +
-                              output * (is_second ? inputs : inputs * call.side * call.side);
+      const Scalar* weights =
+          static_cast<const Scalar*>(is_second ? call.weights[1] : call.weights[0]) + input +
+          output * (is_second ? inputs : inputs * call.side * call.side);
       Scalar* place = tile + row * pitch(steps) + 8 * pack;
-#pragma unroll
-      for (int y = 0; y < 3; ++y) {
-#pragma unroll
-        for (int x = 0; x < 3; ++x) {
-          if (y >= down.count || x >= across.count) continue;
-          const int tap = (down.first_weight + y * down.weight_step) * call.side +
-                          across.first_weight + x * across.weight_step;
-          copy_async(place, weights + tap * tap_stride,
-                     exists && (!is_second || tap == call.side * call.side / 2));
-          place += tap_size;
-        }
+#pragma unroll 1
+      for (int y = 0; y < down.count; ++y) {
+        int tap = (down.first_weight + y * down.weight_step) * call.side + across.first_weight;
+#pragma unroll 1
+        for (int x = 0; x < across.count; ++x, tap += across.weight_step, place += tap_size)
+          copy_async(place, weights + tap * tap_stride, exists && (!is_second || tap == middle));
       }
       // A step is two packs deep, so an odd number of them is filled up with zeros.
-      if (down.count * across.count * depth % 16 != 0 && (Backward ? row < 8 : pack == 0))
-        copy_async(place, weights, false);
+      if (is_odd && (Backward ? row < 8 : pack == 0)) copy_async(place, weights, false);
     }
   }
 };
@@ -204,11 +203,9 @@ void launch_pass(const Convolution& call, const Map& target, ChannelSums* sums) 
   const auto weights_size = [&] {
     return Backward ? 16 * steps * pitch_for(columns) : columns * pitch_for(16 * steps);
   };
-  if (2 * int64_t{patches.tiles} * lanes() < TEMP("ROWS_FILL", 3) * multiprocessors())
+  if (2 * int64_t{patches.tiles} * lanes() < 3 * multiprocessors())
     patches = patches_of(places /= 2);
-  while (columns > 16 &&
-         4 * int64_t{patches.tiles} * lanes() < TEMP("COL_FILL", 3) * multiprocessors())
-    columns /= 2;
+  while (columns > 16 && 4 * int64_t{patches.tiles} * lanes() < 3 * multiprocessors()) columns /= 2;
   while (weights_size() + patches.patch_size() > most_shared_values) {
     if (columns > 16 && weights_size() > patches.patch_size()) {
       columns /= 2;
@@ -217,8 +214,8 @@ void launch_pass(const Convolution& call, const Map& target, ChannelSums* sums) 
     }
   }
 
-  const int resident = std::min(2 * most_shared_values / (weights_size() + patches.patch_size()),
-                                TEMP("RESIDENT", 4));
+  const int resident =
+      std::min(2 * most_shared_values / (weights_size() + patches.patch_size()), 4);
   const int most_blocks =
       std::clamp(resident * multiprocessors() / lanes(), 1, ChannelSums::most_terms);
   const int turns = tiles_for(patches.tiles, most_blocks);

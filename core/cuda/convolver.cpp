@@ -17,19 +17,39 @@ int64_t sum_of(const std::vector<int64_t>& widths) {
   return std::reduce(widths.begin(), widths.end());
 }
 
-/// The map, or a copy with zeros after its channels, as a Convolution needs it.
-at::Tensor in_whole_packs(const at::Tensor& any) {
-  at::Tensor map = by_pixel(any);
-  if (map.size(1) % 8 == 0 && pixel_stride(map) % 8 == 0 &&
-      reinterpret_cast<uintptr_t>(map.data_ptr()) % 16 == 0) {
-    return map;
+/// With zeros after the channels, up to a multiple of 8.
+at::Tensor copy_of_joined(const Tensors& maps) {
+  Joining call{.pixels = pixels_in(maps[0])};
+  int64_t channels = 0;
+  for (size_t index = 0; index < maps.size(); ++index) {
+    call.sources[index] = map_of(maps[index]);
+    channels += maps[index].size(1);
   }
-  at::Tensor wide = new_map(map, in_packs(map.size(1)), extent_of(map));
-  launch_widen(map_of(map), map_of(wide), pixels_in(map));
-  return wide;
+  at::Tensor joined = new_map(maps[0], in_packs(channels), extent_of(maps[0]));
+  call.target = map_of(joined);
+  launch_join(call);
+  return joined;
 }
 
-/// tests/bench/convolution_bench.cpp shows where cuDNN catches up.
+bool is_in_packs(const at::Tensor& map) { return map_of(map).is_in_packs_of(8); }
+
+at::Tensor in_whole_packs(const at::Tensor& any) {
+  const at::Tensor map = by_pixel(any);
+  return is_in_packs(map) ? map : copy_of_joined({map});
+}
+
+/// As cuDNN needs them. Stock operators copy slices of channels at a third of the speed.
+at::Tensor densely_joined(const Tensors& maps, int64_t channels) {
+  constexpr auto layout = at::MemoryFormat::ChannelsLast;
+  if (maps.size() == 1 && maps[0].is_contiguous(layout)) return maps[0];
+  if (maps[0].element_size() == 2 && channels % 8 == 0 && maps.size() <= most_joined_maps)
+    return copy_of_joined(maps);
+  return (maps.size() == 1 ? maps[0] : at::cat(maps, 1)).contiguous(layout);
+}
+
+/// cuDNN's first guess for a narrow layer can be twenty times slower than its best, and timing its
+/// kernels takes twenty seconds for one network. From about 64 by 64 channels its guess is faster
+/// than our kernels; below, see tests/bench/convolution_bench.cpp.
 bool is_narrow(at::TensorList weights, int64_t stride, int64_t groups) {
   const int64_t side = weights[0].size(2);
   const int64_t inputs = weights[0].size(1);
@@ -40,7 +60,7 @@ bool is_narrow(at::TensorList weights, int64_t stride, int64_t groups) {
                           (groups == 1 || (outputs % 8 == 0 && inputs % 8 == 0)) &&
                           widest <= Convolution::most_channels &&
                           widest * side * side <= Convolution::most_window_values;
-  return has_kernel && outputs * inputs * side <= TEMP("NARROW", 128 * 128 * 3);
+  return has_kernel && weights[0].size(0) / groups * inputs <= (side == 1 ? 64 : 63) * int64_t{64};
 }
 
 }  // namespace
@@ -49,14 +69,13 @@ Convolver::Convolver(at::TensorList inputs, at::TensorList weights, int64_t stri
     : inputs_(inputs.vec()),
       group_width_(weights[0].size(1)),
       is_narrow_(is_narrow(weights, stride, groups)) {
-  for (const at::Tensor& input : inputs) input_widths_.push_back(input.size(1));
-  const bool reads_each =
-      is_narrow_ && inputs.size() <= Convolution::most_inputs &&
-      std::ranges::all_of(input_widths_, [](int64_t width) { return width % 8 == 0; });
-  if (inputs.size() > 1 && !reads_each) inputs_ = {at::cat(inputs, 1)};
-  const auto prepared = [&](const at::Tensor& map) {
-    return is_narrow_ ? in_whole_packs(map) : map.contiguous(at::MemoryFormat::ChannelsLast);
-  };
+  for (at::Tensor& input : inputs_) {
+    input = by_pixel(input);
+    input_widths_.push_back(input.size(1));
+  }
+  if (!is_narrow_ || inputs_.size() > most_joined_maps)
+    inputs_ = {densely_joined(inputs_, sum_of(input_widths_))};
+  if (is_narrow_ && !std::ranges::all_of(inputs_, is_in_packs)) inputs_ = {copy_of_joined(inputs_)};
   const Extent from = extent_of(inputs[0]);
   const auto strided = [&](int64_t size) { return static_cast<int32_t>((size - 1) / stride + 1); };
   call_ = {.type = type_of(inputs[0]),
@@ -67,12 +86,12 @@ Convolver::Convolver(at::TensorList inputs, at::TensorList weights, int64_t stri
            .from = from,
            .to = {strided(from.height), strided(from.width)}};
   for (size_t index = 0; index < inputs_.size(); ++index) {
-    inputs_[index] = prepared(inputs_[index]);
     call_.inputs[index] = map_of(inputs_[index]);
     call_.input_channels += call_.inputs[index].channels;
   }
   for (size_t index = 0; index < weights.size(); ++index) {
-    weights_.push_back(prepared(weights[index].contiguous(at::MemoryFormat::ChannelsLast)));
+    const at::Tensor weight = weights[index].contiguous(at::MemoryFormat::ChannelsLast);
+    weights_.push_back(is_narrow_ ? in_whole_packs(weight) : weight);
     output_widths_.push_back(weights[index].size(0));
     call_.weights[index] = weights_[index].const_data_ptr();
     call_.weight_outputs[index] = static_cast<int32_t>(output_widths_[index]);
@@ -100,7 +119,7 @@ Convolver::Gradients Convolver::stock_backward(const at::Tensor& gradient, bool 
   Gradients results{{}, Tensors(weights_.size())};
   const Tensors parts = gradient.split_with_sizes(output_widths_, 1);
   for (size_t index = 0; index < weights_.size(); ++index) {
-    const at::Tensor outer = parts[index].contiguous(at::MemoryFormat::ChannelsLast);
+    const at::Tensor outer = densely_joined({by_pixel(parts[index])}, output_widths_[index]);
     const auto differentiate = [&](std::array<bool, 3> which) {
       return at::convolution_backward(outer, inputs_[0], weights_[index], {}, call_.stride,
                                       weights_[index].size(2) / 2, 1, false, 0, call_.groups,

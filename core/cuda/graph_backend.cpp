@@ -5,6 +5,8 @@
 #include <ATen/cuda/CUDAGraph.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 
+#include <future>
+
 namespace reprise::cuda {
 namespace {
 
@@ -55,7 +57,11 @@ std::unique_ptr<graph::Graph> GraphBackend::capture(const std::function<void()>&
   }
   C10_CUDA_CHECK(
       cudaGraphGetNodes(captured->graph.raw_cuda_graph(), nullptr, &captured->node_count));
-  captured->graph.instantiate();
+  // Once a thread has instantiated a graph, CUPTI 13.0 keeps 32 bytes for each of its launches.
+  std::async(std::launch::async, [&] {
+    C10_CUDA_CHECK(cudaSetDevice(device_));
+    captured->graph.instantiate();
+  }).get();
   return captured;
 }
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstdlib>
-
 #include "cuda/runtime.h"
 
 namespace reprise::cuda {
@@ -26,12 +24,10 @@ void launch(void (*kernel)(Parameters...), const Grid& grid, const Arguments&...
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                most_shared_bytes));
   }
-  static const bool TEMP_off = std::getenv("NO_PDL");
   cudaLaunchAttribute early{cudaLaunchAttributeProgrammaticStreamSerialization};
   early.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config{
-      grid.blocks,      grid.block, grid.shared_bytes,
-      current_stream(), &early,     compiled_capability() >= 90 && !TEMP_off};
+  const cudaLaunchConfig_t config{grid.blocks,      grid.block, grid.shared_bytes,
+                                  current_stream(), &early,     compiled_capability() >= 90};
   check(cudaLaunchKernelEx(&config, kernel, arguments...));
 }
 

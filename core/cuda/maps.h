@@ -10,14 +10,27 @@ struct Map {
   void* values = nullptr;
   int32_t stride = 0;
   int32_t channels = 0;
+
+  /// For 16-bit values.
+  bool is_in_packs_of(int count) const {
+    return channels % count == 0 && stride % count == 0 &&
+           reinterpret_cast<uintptr_t>(values) / 2 % count == 0;
+  }
 };
 
 struct Extent {
   int32_t height, width;
 };
 
-/// Copies, and fills the target's further channels with zeros. It has a multiple of 8.
-void launch_widen(const Map& source, const Map& target, int64_t pixels);
+constexpr int most_joined_maps = 4;
+
+/// Of 16-bit values. The target has a multiple of 8 channels, and those left over become zeros.
+struct Joining {
+  Map sources[most_joined_maps];
+  Map target;
+  int32_t pixels;
+};
+void launch_join(const Joining& joining);
 
 struct Pooling {
   Type type;
@@ -72,7 +85,6 @@ void launch_normalize_backward(const Normalization& normalization);
 /// In 16-bit types, with 1×1 or 3×3 weights and half their side of padding. Maps start at multiples
 /// of 16 bytes, and their strides and channels, those of each group too, are multiples of 8.
 struct Convolution {
-  static constexpr int most_inputs = 4;
   /// Limits to a group's channels, inputs or outputs, and to those times the taps.
   static constexpr int most_channels = 512;
   static constexpr int most_window_values = 9 * 128;
@@ -80,7 +92,7 @@ struct Convolution {
   Type type;
   int32_t batch, side, stride, groups;
   Extent from, to;
-  Map inputs[most_inputs];  ///< Taken as if they were joined.
+  Map inputs[most_joined_maps];  ///< Taken as if they were joined.
   int32_t input_channels;
   /// [outputs, side, side, inputs of a group]. A second one is 1×1, and its outputs follow.
   const void* weights[2];

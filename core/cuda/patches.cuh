@@ -48,7 +48,7 @@ struct Patches {
   /// The grid has a place for each window of `taps` × `taps` pixels.
   Patches(const Convolution& call, Extent extent, int channels, int taps, int step, int most_places)
       : extent(extent), grid(call.to), step(step), pitch(pitch_for(channels)), packs(channels / 8) {
-    std::copy_n(call.inputs, Convolution::most_inputs, maps);
+    std::copy_n(call.inputs, most_joined_maps, maps);
     const auto covered = [&](int places) { return (places - 1) * step + taps; };
     int64_t least_cost = INT64_MAX;
     for (int tried = std::min(most_places, grid.width); tried > 0; tried -= 1 + tried / 6) {
@@ -93,7 +93,7 @@ struct Patches {
     return (y * patch_width.value + tap - y * across.count) * pitch + 8 * channel;
   }
 
-  Map maps[Convolution::most_inputs];
+  Map maps[most_joined_maps];
   Extent extent, grid;
   int step, pitch, tile_height, patch_pixels, tiles;
   Divisor packs, tile_width, patch_width, tiles_across, tiles_down;

@@ -107,18 +107,6 @@ __global__ void max_pool_backward(const __grid_constant__ Pooling call) {
   own.store(sums);
 }
 
-__global__ void widen(Map source, Map target, int64_t pixels) {
-  const int packs = target.channels / 8;
-  const int64_t pixel = packs == 1 ? thread_index() : thread_index() / packs;
-  const int first = (thread_index() - pixel * packs) * 8;
-  await_earlier_kernels();
-  if (pixel >= pixels) return;
-  const auto* values = static_cast<const uint16_t*>(source.values) + pixel * source.stride;
-  Pack<uint16_t, 8> pack;
-  for (int i = 0; i < 8; ++i) pack.at[i] = first + i < source.channels ? values[first + i] : 0;
-  pack.store(target.values, pixel * target.stride + first);
-}
-
 template <typename Choose, typename... Further>
 void launch_pooling(const Pooling& call, Choose choose, Further... further) {
   with_pack(call.type, {call.source.channels, call.source.stride}, {call.source.values},
@@ -144,10 +132,6 @@ void launch_max_pool(const Pooling& call) {
 
 void launch_max_pool_backward(const Pooling& call) {
   launch_pooling(call, [](auto pack) { return &max_pool_backward<decltype(pack)>; });
-}
-
-void launch_widen(const Map& source, const Map& target, int64_t pixels) {
-  launch(widen, {blocks_for(pixels * target.channels / 8)}, source, target, pixels);
 }
 
 }  // namespace reprise::cuda

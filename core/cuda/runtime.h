@@ -4,12 +4,6 @@
 
 /// What kernels need of their surroundings. They take pointers, so that nvcc never has to read
 /// LibTorch's headers.
-#include <cstdlib>
-#define TEMP(name, value)                                                            \
-  [] {                                                                               \
-    static const int v = std::getenv(name) ? std::atoi(std::getenv(name)) : (value); \
-    return v;                                                                        \
-  }()
 namespace reprise::cuda {
 
 cudaStream_t current_stream();

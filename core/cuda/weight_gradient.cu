@@ -12,6 +12,9 @@ struct WeightShares {
   int places, rows, columns, buffers;
   dim3 blocks;  ///< Shares; parts of a row; outputs.
 
+  __host__ __device__ int64_t share_size() const {
+    return blocks.y * blocks.z * 64 * rows * columns;
+  }
   __host__ __device__ int buffer_size() const {
     return patches.patch_size() + places * pitch_for(columns);
   }
@@ -75,47 +78,61 @@ __global__ void __launch_bounds__(tile_threads)
         }
       });
 
-  scratch += int64_t{blockIdx.x} * call.output.channels * shares.row_size;
+  // As the threads hold them, so that a warp's stores are one piece.
+  const int warp = (blockIdx.z * gridDim.y + blockIdx.y) * 4 + threadIdx.x / 32;
+  auto* fours = reinterpret_cast<float4*>(scratch + blockIdx.x * shares.share_size()) +
+                warp * Rows * Columns / 8 * 32 + lane;
 #pragma unroll
-  for (int i = 0; i < Rows * Columns / 2; ++i) {
-    const int m = i / (Columns / 2), n = i / 4 % (Columns / 8);
-    const int weight = first_weight + 16 * m + (i & 2) * 4 + lane / 4;
-    const int output = first + 8 * n + lane % 4 * 2 + i % 2;
-    if (weight < shares.row_size && output < end)
-      scratch[output * shares.row_size + weight] = sums[m][n][i % 4];
+  for (int m = 0; m < Rows; ++m) {
+    if (first_weight + 16 * m >= shares.row_size) break;
+#pragma unroll
+    for (int n = 0; n < Columns / 8; ++n)
+      fours[(m * Columns / 8 + n) * 32] = {sums[m][n][0], sums[m][n][1], sums[m][n][2],
+                                           sums[m][n][3]};
   }
 }
 
-/// Each warp adds every eighth share of the block's 128 weights. A second weight's gradient is the
-/// middle tap of its outputs.
+/// A block takes 16 weights of 8 outputs, and each of its warps some of the shares. A second
+/// weight's gradient is the middle tap of its outputs.
 template <typename Scalar>
-__global__ void add_weight_shares(const __grid_constant__ Convolution call, const float* scratch,
-                                  int count, int row_size, void* gradients) {
+__global__ void add_weight_shares(const __grid_constant__ WeightShares shares, const float* scratch,
+                                  Scalar* gradients) {
   using Four = Pack<float, 4>;
   __shared__ Four of_thread[threads];
-  const int taps = call.side * call.side;
-  const int inputs = row_size / taps;
-  const int at = (blockIdx.x * 32 + threadIdx.x % 32) * 4;
-  const int of_second = at - call.weight_outputs[0] * row_size;
-  const bool exists = of_second < call.weight_outputs[1] * inputs;
-  const int from = of_second < 0 ? at : at + (of_second / inputs * (taps - 1) + taps / 2) * inputs;
+  const Convolution& call = shares.call;
+  const int lane = threadIdx.x % 32;
+  const int group = blockIdx.z % call.groups;
+  const int first =
+      group * shares.outputs + blockIdx.z / call.groups * shares.columns + 8 * blockIdx.x;
+  const int at =
+      (((blockIdx.z * shares.blocks.y * 4 * shares.rows + blockIdx.y) * gridDim.x + blockIdx.x) *
+           32 +
+       lane) *
+      4;
   Four sum = {};
   await_earlier_kernels();
+  if (first >= (group + 1) * shares.outputs) return;
 #pragma unroll 4
-  for (int share = threadIdx.x / 32; share < (exists ? count : 0); share += threads / 32) {
-    const Four part = Four::load(scratch, int64_t{share} * call.output.channels * row_size + from);
+  for (int share = threadIdx.x / 32; share < shares.blocks.x; share += threads / 32) {
+    const Four part = Four::load(scratch, share * shares.share_size() + at);
     for (int i = 0; i < 4; ++i) sum.at[i] += part[i];
   }
   of_thread[threadIdx.x] = sum;
   __syncthreads();
-  if (threadIdx.x >= 32 || !exists) return;
-  Pack<Scalar, 4> total;
-  for (int i = 0; i < 4; ++i) {
-    for (int other = threadIdx.x + 32; other < threads; other += 32)
-      sum.at[i] += of_thread[other][i];
-    total.set(i, sum[i]);
+  const int i = threadIdx.x / 32;
+  if (i >= 4) return;
+  float total = 0;
+  for (int other = lane; other < threads; other += 32) total += of_thread[other][i];
+  const int weight = 16 * blockIdx.y + i / 2 * 8 + lane / 4;
+  const int output = first + lane % 4 * 2 + i % 2;
+  const int of_second = output - call.weight_outputs[0];
+  const int input = weight - call.side * call.side / 2 * call.input_channels;
+  if (of_second < 0) {
+    if (weight < shares.row_size) gradients[output * shares.row_size + weight] = total;
+  } else if (of_second < call.weight_outputs[1] && input >= 0 && input < call.input_channels) {
+    gradients[call.weight_outputs[0] * shares.row_size + of_second * call.input_channels + input] =
+        total;
   }
-  total.store(gradients, at);
 }
 
 static WeightShares shares_of(const Convolution& call) {
@@ -130,32 +147,29 @@ static WeightShares shares_of(const Convolution& call) {
                         row_size,
                         places,
                         tiles_for(row_size, parts * 64) | 1,
-                        std::min(columns_for(outputs), TEMP("WG_COLUMNS", 64))};
+                        columns_for(outputs)};
   };
   WeightShares shares = with_places(tile_threads);
   while (shares.buffer_size() > most_shared_values) shares = with_places(shares.places / 2);
   shares.buffers = 2 * shares.buffer_size() > most_shared_values ? 1 : 2;
   const int layers = tiles_for(outputs, shares.columns) * call.groups;
   // More shares keep more loads in flight, but each is written and read again.
-  const int per_multiprocessor =
-      std::clamp(TEMP("WG_BLOCKS", 128) / (shares.rows * shares.columns), 1, 4);
+  const int per_multiprocessor = std::clamp(128 / (shares.rows * shares.columns), 1, 4);
   const int turns =
       std::max(tiles_for(shares.patches.tiles,
                          tiles_for(per_multiprocessor * multiprocessors(), parts * layers)),
-               TEMP("WG_TURNS", 3));
+               3);
   shares.blocks = dim3(tiles_for(shares.patches.tiles, turns), parts, layers);
   return shares;
 }
 
 int64_t weight_gradient_scratch(const Convolution& call) {
   const WeightShares shares = shares_of(flattened(call));
-  return int64_t{shares.blocks.x} * call.output.channels * shares.row_size;
+  return shares.blocks.x * shares.share_size();
 }
 
 void launch_weight_gradients(const Convolution& call, float* scratch, void* gradients) {
   const WeightShares shares = shares_of(flattened(call));
-  const int size =
-      call.weight_outputs[0] * shares.row_size + call.weight_outputs[1] * call.input_channels;
   with_columns(call.type, shares.columns, [&](auto scalar, auto columns) {
     using Scalar = decltype(scalar);
     with_constant<1, 3, 5>(shares.rows, [&](auto rows) {
@@ -163,8 +177,9 @@ void launch_weight_gradients(const Convolution& call, float* scratch, void* grad
              {shares.blocks, tile_threads, sizeof(Scalar) * shares.buffers * shares.buffer_size()},
              shares, scratch);
     });
-    launch(add_weight_shares<Scalar>, {dim3(tiles_for(size, 128))}, call, scratch,
-           static_cast<int>(shares.blocks.x), shares.row_size, gradients);
+    launch(add_weight_shares<Scalar>,
+           {dim3(shares.columns / 8, tiles_for(shares.row_size, 16), shares.blocks.z)}, shares,
+           scratch, static_cast<Scalar*>(gradients));
   });
 }
 

@@ -4,11 +4,33 @@
 #include <unistd.h>
 
 #include <chrono>
+#include <numeric>
 #include <unordered_set>
 
 #include "trace/builder.h"
 
 namespace reprise::profile {
+
+namespace {
+
+/// A kernel that is launched early waits for the one before it, which is not its own time.
+std::vector<trace::Nanos> starts_of_work(const std::vector<Activity>& activities) {
+  std::vector<size_t> order(activities.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](size_t index) { return activities[index].start; });
+  std::vector<trace::Nanos> starts(activities.size());
+  std::unordered_map<int64_t, trace::Nanos> busy_until;
+  for (const size_t index : order) {
+    const Activity& activity = activities[index];
+    starts[index] = activity.start;
+    if (activity.kind != trace::Kind::kernel) continue;
+    const trace::Nanos before = std::exchange(busy_until[activity.lane], activity.end);
+    if (before <= activity.end) starts[index] = std::max(activity.start, before);
+  }
+  return starts;
+}
+
+}  // namespace
 
 trace::Nanos now() {
   return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
@@ -131,15 +153,16 @@ trace::Trace to_trace(const Recording& recording, const std::string& device_name
     if (after != recording.label_changes.begin())
       label_of_launch[call.correlation] = after[-1].label;
   }
+  const std::vector<trace::Nanos> starts = starts_of_work(recording.gpu.activities);
   for (const Activity& activity : recording.gpu.activities) {
     if (left_out.contains(activity.correlation)) continue;
     const Label label = activity.label.value_or(label_of_launch[activity.correlation]);
     builder.add(
         activity.kind == trace::Kind::runtime ? builder.thread(::getpid(), activity.lane)
                                               : builder.stream(recording.gpu.device, activity.lane),
-        {activity.kind, activity.name, activity.start, activity.end,
-         recording.module_paths[label.module], label.phase, activity.correlation, activity.graph_id,
-         activity.graph_node_id, activity.grid, activity.block, activity.bytes});
+        {activity.kind, activity.name, starts[&activity - recording.gpu.activities.data()],
+         activity.end, recording.module_paths[label.module], label.phase, activity.correlation,
+         activity.graph_id, activity.graph_node_id, activity.grid, activity.block, activity.bytes});
   }
   if (!recording.gpu.activities.empty()) builder.set_device_name(recording.gpu.device, device_name);
   builder.add_dropped_records(recording.gpu.dropped);

@@ -36,8 +36,6 @@ Trainer::Trainer(const run::RunConfig& config, std::unique_ptr<graph::Device> de
   at::globalContext().setDeterministicAlgorithms(config.deterministic, /*warn_only=*/false);
   at::globalContext().setDeterministicCuDNN(config.deterministic);
   at::globalContext().setDeterministicFillUninitializedMemory(false);
-  at::globalContext().setBenchmarkCuDNN(std::getenv("TEMP_BENCH") != nullptr);
-  at::globalContext().setBenchmarkLimitCuDNN(3);
   device_->generator().set_current_seed(config.seed);
 }
 

@@ -88,14 +88,16 @@ TEST_P(MapOperations, ConvolutionsMatchStockOperators) {
     const int64_t stride = up_to(2);
     // Only a GPU has the time for large tiles and several of them to a block.
     const bool is_large = on_gpu() && round % 8 == 1;
-    const int64_t inputs = width(is_large ? 3 : 12 / groups);
+    const int64_t inputs = width(is_large ? 3 : round % 2 == 0 ? 5 : 16);
     const std::array size = {up_to(20) + (is_large ? 380 : 0), up_to(20) + (is_large ? 380 : 0)};
     expect_right(
         [&](const Tensors& low, const Tensors&) {
           return Tensors{ops::convolve(low[0], low[1], stride, groups)};
         },
-        {map(up_to(3), groups * inputs, size),
-         weight(groups * width(is_large ? 4 : 16 / groups), inputs, round % 3 == 0 ? 1 : 3)});
+        {map(up_to(3), groups * inputs, size), weight(groups * width(is_large         ? 4
+                                                                     : round % 2 == 0 ? 16
+                                                                                      : 5),
+                                                      inputs, round % 3 == 0 ? 1 : 3)});
   }
 }
 
@@ -107,7 +109,7 @@ TEST_P(MapOperations, UnitsMatchStockOperators) {
     const int64_t batch = 1 + up_to(2);
     const std::array size = {4 + up_to(12) + (is_large ? 280 : 0),
                              4 + up_to(12) + (is_large ? 280 : 0)};
-    const int64_t outputs = round % 12 == 11 ? 328 : width(is_large ? 3 : 12);
+    const int64_t outputs = round % 12 == 11 ? 328 : width(is_large ? 3 : 8);
     const int64_t pieces = is_large ? 1 : up_to(5);
     const int64_t branches = up_to(2);
     const bool has_residual = up_to(2) == 1;

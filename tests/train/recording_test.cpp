@@ -71,5 +71,19 @@ TEST(KernelLabels, ComeFromTheGraphNodeElseFromTheMomentOfTheLaunch) {
   EXPECT_EQ(trace.graph_node(trace.gpu_work()[1]), (uint64_t{3} << 32) + 9);
 }
 
+TEST(KernelTimes, LeaveOutTheWaitForTheKernelBeforeOnTheSameStream) {
+  using trace::Kind;
+  const profile::Recording recording{
+      .module_paths = {""},
+      .gpu = {.activities = {{Kind::kernel, "early", 305, 330, 2, 7},
+                             {Kind::kernel, "first", 300, 320, 1, 7},
+                             {Kind::kernel, "aside", 310, 325, 3, 8}}}};
+  const trace::Trace trace = to_trace(recording, "GPU");
+  std::map<std::string_view, trace::Nanos> durations;
+  for (const trace::SliceId slice : trace.gpu_work())
+    durations[trace.name(slice)] = trace.duration(slice);
+  EXPECT_EQ(durations, (decltype(durations){{"first", 20}, {"early", 10}, {"aside", 15}}));
+}
+
 }  // namespace
 }  // namespace reprise::testing
