@@ -9,9 +9,8 @@
 
 namespace reprise::data {
 
-bool is_no_weight(const std::string& name) {
-  return name.starts_with("optimizer.") || name.starts_with("ema.") ||
-         name.starts_with("random.") || name.ends_with("rotary_emb.inv_freq");
+bool is_training_state(const std::string& name) {
+  return name.starts_with("optimizer.") || name.starts_with("ema.") || name.starts_with("random.");
 }
 
 TensorFile read_weights(const std::filesystem::path& source) {
@@ -24,11 +23,15 @@ TensorFile read_weights(const std::filesystem::path& source) {
   if (is_directory(file)) throw InputError("{}: holds no checkpoint", source.string());
   TensorFile content = MappedFile(file).bytes().starts_with("PK\x03\x04") ? read_libreyolo(file)
                                                                           : read_safetensors(file);
+  // In any other file, such names are the model's own.
+  const bool is_checkpoint =
+      content.metadata.contains("format_version") && content.metadata.contains("model");
+  if (!is_checkpoint) return content;
   // Where a run keeps an average, that is what it validates.
   for (auto& [name, tensor] : content.tensors) {
     if (content.tensors.contains("ema." + name)) tensor = content.tensors.at("ema." + name);
   }
-  std::erase_if(content.tensors, [](const auto& named) { return is_no_weight(named.first); });
+  std::erase_if(content.tensors, [](const auto& named) { return is_training_state(named.first); });
   return content;
 }
 

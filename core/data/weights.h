@@ -8,8 +8,8 @@ namespace reprise::data {
 
 /// Takes a safetensors file, a LibreYOLO file or a run folder. Throws InputError.
 TensorFile read_weights(const std::filesystem::path& source);
-/// Whether `read_weights` leaves a tensor of this name out.
-bool is_no_weight(const std::string& name);
+/// Whether a checkpoint keeps this name for what is no weight. `read_weights` leaves those out.
+bool is_training_state(const std::string& name);
 
 /// The names in the metadata's "classes", if it has them.
 std::vector<std::string> classes_of(const TensorFile& weights);

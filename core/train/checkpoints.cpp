@@ -66,7 +66,9 @@ void load_weights(Store& store, const data::TensorFile& content, const fs::path&
       const at::Tensor& loaded = content.tensors.at(target.first);
       return loaded.scalar_type() == tensor.scalar_type() && loaded.equal(tensor);
     };
-    if (!all.contains(name) && std::ranges::none_of(targets, repeats)) {
+    // Older Llama files hold this table, which follows from the sizes.
+    const bool is_derived = name.ends_with("rotary_emb.inv_freq");
+    if (!all.contains(name) && !is_derived && std::ranges::none_of(targets, repeats)) {
       throw InputError("{}: the model has no place for {}; is it for another size?", file.string(),
                        name);
     }

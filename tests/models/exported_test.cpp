@@ -155,6 +155,39 @@ TEST_P(Exported, StartsFromAStateDictAndKeepsItsFrozenWeights) {
   EXPECT_NEAR(run.checkpoint.at("drift")[0].item<double>(), std::pow(0.99, 12), 1e-5);
 }
 
+TEST_P(Exported, TakesATiedWeightByEitherNameAndAModuleCalledEma) {
+  const auto from = [&](const std::string& weights) {
+    return train({on_case("averaging", "averaging.safetensors",
+                          {{"weights", weights}, {"lr", "0"}, {"validation_share", "0"}})});
+  };
+  const double wanted = std::stod(read_file(exported_case("averaging_loss.txt")));
+  EXPECT_NEAR(from(exported_case("averaging_twin.safetensors")).losses().at(0), wanted, 1e-5);
+  const Trained run = from(exported_case("averaging_weights.safetensors"));
+  EXPECT_NEAR(run.losses().at(0), wanted, 1e-5);
+  EXPECT_NEAR(from(run.folder->path()).losses().at(0), wanted, 1e-5);
+
+  const std::string file = *run.folder / "state_dict.safetensors";
+  ASSERT_EQ(run_reprise({"export", run.folder->path(), "--out", file}).status, 0);
+  EXPECT_NEAR(from(file).losses().at(0), wanted, 1e-5);
+  data::TensorFile untied = data::read_safetensors(file);
+  untied.tensors["twin.weight"] = untied.tensors["twin.weight"].add(1);
+  data::write_safetensors(file, untied);
+  EXPECT_THAT([&] { from(file); }, throws<InputError>("differ, and the model ties them"));
+}
+
+TEST_P(Exported, AsksWhetherATensorAsLongAsABatchIsWhole) {
+  run::Settings settings =
+      on_case("mixing", "mixing.safetensors", {{"lr", "0"}, {"validation_share", "0"}});
+  EXPECT_THAT([&] { make_trainer(settings); }, throws<InputError>("table=table:whole"));
+  settings["inputs"] = "table=table";
+  EXPECT_EQ(sources(settings).at(1), "the tensor table");
+  settings["inputs"] = "table=table:whole";
+  const Trained run = train({settings});
+  const double wanted = std::stod(read_file(exported_case("mixing_loss.txt")));
+  EXPECT_THAT(run.losses(), ::testing::Each(::testing::DoubleNear(wanted, 1e-5)));
+  EXPECT_NEAR(last_metric(run, "loss"), wanted, 1e-5);
+}
+
 TEST_P(Exported, FallsBackAtAHostReadAndNamesItsModule) {
   const run::Settings settings = on_case("host_read", "table.safetensors");
   const Trained run = expect_equals_eager({settings});

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 import torch.nn.functional as F
 from PIL import Image
-from safetensors.torch import save_file
+from safetensors.torch import save_file, save_model
 from torch import nn
 from torch.export import Dim
 
@@ -104,6 +104,44 @@ class Masking(Bigram):
 class Penalized(nn.Linear):
     def forward(self, x):
         return super().forward(x), self.weight.square().mean()
+
+
+class Averaging(nn.Module):
+    """Has names that a checkpoint uses too, and a tied pair."""
+
+    def __init__(self):
+        super().__init__()
+        self.head, self.twin = nn.Linear(4, 3), nn.Linear(4, 3)
+        self.twin.weight = self.head.weight
+        self.ema = nn.ModuleDict({"head": nn.Linear(4, 3).requires_grad_(False)})
+        self.ema.register_buffer("calls", torch.zeros(()), persistent=False)
+        self.optimizer = nn.Linear(4, 3)
+
+    def forward(self, x):
+        self.ema.calls.add_(1)
+        return self.head(x) + self.twin(x.tanh()) - self.ema["head"](x) + self.optimizer(x.sin())
+
+
+class Mixing(nn.Linear):
+    def forward(self, x, table):
+        return super().forward(x @ table.T)
+
+
+def write_ambiguous_cases():
+    """Each with the loss that PyTorch gives."""
+    x, labels = Medley.draw(8).values()
+    save("averaging", Averaging(), x)
+    other = Averaging()
+    save_model(other, str(folder / "averaging_weights.safetensors"))
+    state = {name: tensor.clone() for name, tensor in other.state_dict().items()}
+    del state["head.weight"]
+    save_file(state, folder / "averaging_twin.safetensors")
+    mixing, table = Mixing(8, 3), torch.randn(8, 4)
+    save("mixing", mixing, x, table)
+    save_file({"x": x, "labels": labels}, folder / "averaging.safetensors")
+    save_file({"x": x, "table": table, "labels": labels}, folder / "mixing.safetensors")
+    for name, logits in [("averaging", other(x)), ("mixing", mixing(x, table))]:
+        (folder / f"{name}_loss.txt").write_text(str(F.cross_entropy(logits, labels).item()))
 
 
 def write_padded_labels():
@@ -234,3 +272,4 @@ if __name__ == "__main__":
     write_unsound_models()
     write_data()
     write_padded_labels()
+    write_ambiguous_cases()

@@ -22,6 +22,7 @@ struct Column {
   std::string source;  ///< In words.
   Shape shape;
   bool is_integer = false;
+  bool has_batch = true;
 };
 
 enum class Split { training, validation };

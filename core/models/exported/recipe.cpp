@@ -55,6 +55,7 @@ class ExportedRecipe final : public Recipe {
       throw InputError("{}: its inputs have other shapes than those of {}", validation_.file,
                        training_.file);
     state_.share_with(for_validation, validation_);
+    if (setup.weights) state_.rename_as_in_checkpoints(*setup.weights, config_.weights);
     feed_->load(device_.where(), setup.progress);
   }
 

@@ -69,8 +69,9 @@ State::State(const Archive& archive, const Program& program) {
 
 State::Entry& State::add(const std::string& name, const Payload& payload, bool is_written,
                          at::Device device) {
-  Entry& entry = entries_.emplace_back(Entry{data::is_no_weight(name) ? "(" + name + ")" : name,
-                                             payload.type, payload.shape, payload.in_state_dict});
+  Entry& entry =
+      entries_.emplace_back(Entry{data::is_training_state(name) ? "(" + name + ")" : name,
+                                  payload.type, payload.shape, payload.in_state_dict});
   if (!is_trained(payload) && !is_written) {
     entry.fixed =
         payload.read().to(device, payload.type, false, true, at::MemoryFormat::Contiguous);
@@ -129,7 +130,18 @@ std::map<std::string, at::Tensor> State::fixed_tensors() const {
 }
 
 bool State::is_outside_state_dict(const std::string& name) const {
-  return named_.contains(name) && !named_.at(name)->in_state_dict;
+  const auto entry = std::ranges::find(entries_, name, &Entry::name);
+  return entry != entries_.end() && !entry->in_state_dict;
+}
+
+void State::rename_as_in_checkpoints(data::TensorFile& weights, const std::string& file) const {
+  for (const auto& [name, entry] : named_) {
+    if (name == entry->name || !weights.tensors.contains(name)) continue;
+    const at::Tensor tensor = weights.tensors.extract(name).mapped();
+    const auto [kept, is_new] = weights.tensors.try_emplace(entry->name, tensor);
+    if (is_new || kept->second.equal(tensor.to(kept->second.dtype()))) continue;
+    throw InputError("{}: {} and {} differ, and the model ties them", file, entry->name, name);
+  }
 }
 
 std::map<std::string, std::string> State::metadata() const {

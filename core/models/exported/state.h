@@ -1,5 +1,6 @@
 #pragma once
 
+#include "data/safetensors.h"
 #include "models/exported/program.h"
 #include "models/parameter.h"
 
@@ -20,6 +21,8 @@ class State {
   Parameters& parameters() { return parameters_; }
   std::map<std::string, at::Tensor> fixed_tensors() const;
   bool is_outside_state_dict(const std::string& name) const;
+  /// A state dict may have a tied weight under any of its names. Throws InputError.
+  void rename_as_in_checkpoints(data::TensorFile& weights, const std::string& file) const;
   /// What `write_state_dict` needs beside a checkpoint's tensors.
   std::map<std::string, std::string> metadata() const;
 

@@ -11,12 +11,20 @@ namespace reprise::models::exported {
 namespace {
 
 const std::string validation_prefix = "val.";
+constexpr std::string_view whole_suffix = ":whole";
+/// A tokenizer writes these beside the tokens, and they stand for nothing else.
+constexpr std::array tokenizer_names = {"attention_mask", "token_type_ids", "position_ids"};
 
 /// A safetensors file whose tensors have one row for each sample.
 class TensorFeed final : public Feed {
  public:
-  TensorFeed(const run::RunConfig& config, const std::vector<Need>& needs)
+  TensorFeed(const run::RunConfig& config, std::vector<Need> needs)
       : file_(config.data), tensors_(data::read_safetensors(file_).tensors) {
+    for (Need& need : needs) {
+      if (need.is_target || !need.source.ends_with(whole_suffix)) continue;
+      need.source.resize(need.source.size() - whole_suffix.size());
+      need.has_batch = false;
+    }
     const std::vector<std::string> names = match(needs);
     for (size_t index = 0; index < needs.size(); ++index)
       add(needs[index], names[index], config.batch);
@@ -53,9 +61,9 @@ class TensorFeed final : public Feed {
     for (size_t column = 0; column < sources_.size(); ++column) {
       const Source& source = sources_[column];
       Shape shape = columns_[column].shape;
-      if (source.has_batch) shape[0] = std::ssize(samples);
+      if (columns_[column].has_batch) shape[0] = std::ssize(samples);
       const at::Tensor staged = staging(shape, source.training.scalar_type());
-      if (source.has_batch) {
+      if (columns_[column].has_batch) {
         gather(source, split, samples, staged);
       } else {
         staged.copy_(source.training);
@@ -70,7 +78,6 @@ class TensorFeed final : public Feed {
  private:
   struct Source {
     std::string name;
-    bool has_batch = true;
     at::Tensor training, validation;
   };
 
@@ -89,9 +96,7 @@ class TensorFeed final : public Feed {
       names.push_back(!need.source.empty() ? need.source : found == unused.end() ? "" : *found);
       std::erase(unused, names.back());
     }
-    // A tokenizer writes these beside the tokens, and they stand for nothing else.
-    for (const char* name : {"attention_mask", "token_type_ids", "position_ids"})
-      std::erase(unused, name);
+    for (const char* name : tokenizer_names) std::erase(unused, name);
     if (unused.size() == 1 && std::ranges::count(names, "") == 1)
       *std::ranges::find(names, "") = unused[0];
     for (size_t index = 0; index < needs.size(); ++index)
@@ -100,18 +105,19 @@ class TensorFeed final : public Feed {
   }
 
   void add(const Need& need, const std::string& name, int64_t batch) {
-    Source source{name, need.has_batch, tensors_.at(name)};
+    Source source{name, tensors_.at(name)};
     Shape shape = source.training.sizes().vec();
     if (need.has_batch) {
       if (source.training.numel() == 0 || shape.empty())
         throw InputError("{}: {} has no rows; its first size counts the samples", file_, name);
       find_validation_part(source);
+      require_plain_meaning(need, source);
       require_same_rows(source);
       shape[0] = batch;
     }
-    columns_.push_back({fmt::format("the tensor {}{}", name, need.has_batch ? "" : ", whole"),
-                        shape,
-                        c10::isIntegralType(source.training.scalar_type(), /*includeBool=*/true)});
+    columns_.push_back(
+        {fmt::format("the tensor {}{}", name, need.has_batch ? "" : ", whole"), shape,
+         c10::isIntegralType(source.training.scalar_type(), /*includeBool=*/true), need.has_batch});
     sources_.push_back(std::move(source));
   }
 
@@ -124,6 +130,21 @@ class TensorFeed final : public Feed {
       throw InputError("{}: the rows of {} differ from those of {} in shape or type", file_,
                        found->first, source.name);
     }
+  }
+
+  /// In a file of fixed sizes, a table of positions can look just like a batch. The first input
+  /// with rows says what a batch is.
+  void require_plain_meaning(const Need& need, const Source& source) const {
+    const bool has_samples = rows_ == 0 || !need.source.empty() || source.validation.defined() ||
+                             is_named_as_target(need.name) ||
+                             std::ranges::count(tokenizer_names, need.name) > 0;
+    if (has_samples) return;
+    const Size& batch = need.type.sizes.front();
+    if (!batch.is_fixed() || source.training.size(0) != batch.example) return;
+    throw InputError(
+        "{0}: {1} has {2} rows, just as a batch has. If each batch gets all of it, set inputs to "
+        "{3}={1}{4}; if its rows are samples, to {3}={1}",
+        file_, source.name, batch.example, need.name, whole_suffix);
   }
 
   void require_same_rows(const Source& source) {

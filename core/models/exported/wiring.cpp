@@ -139,8 +139,7 @@ bool takes_batch(const Program& program, const std::vector<Column>& columns, int
   Symbols symbols;
   return std::ranges::equal(program.inputs, columns,
                             [&](const Program::Input& input, Column column) {
-                              if (has_batch(program, input) && !column.shape.empty())
-                                column.shape[0] = rows;
+                              if (column.has_batch) column.shape[0] = rows;
                               return symbols.fit(input.type, column.shape);
                             });
 }
