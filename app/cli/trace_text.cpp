@@ -17,7 +17,7 @@ void print_section(const Rows& rows, std::string_view alignment) {
 }
 
 void print_findings(const std::vector<trace::Finding>& findings, size_t most_rows) {
-  Rows rows = {{"lost a step", "finding"}};
+  Rows rows = {{"lost per step", "finding"}};
   std::set<trace::Cause> explained;
   for (const trace::Finding& finding : findings | std::views::take(most_rows)) {
     rows.push_back({format_nanoseconds(finding.lost), headline(finding)});

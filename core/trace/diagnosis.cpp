@@ -5,7 +5,7 @@
 #include <map>
 
 #include "base/text.h"
-#include "trace/steps.h"
+#include "trace/loss_counter.h"
 
 namespace reprise::trace {
 namespace {
@@ -15,59 +15,67 @@ constexpr Nanos gap_in_a_graph = 300;
 /// A smaller loss does not decide what bounds a step.
 constexpr double notable_share = 0.15;
 
-/// The whole steps that lie mostly in `range`.
-std::vector<StepFigures> steps_to_judge(const Trace& trace, const Summary& summary,
-                                        TimeRange range) {
-  std::vector<StepFigures> steps;
-  std::ranges::copy_if(summary.steps, std::back_inserter(steps), [&](const StepFigures& step) {
-    return is_whole_step(trace, step.step) && (summary.host_only || step.breakdown.busy() > 0) &&
-           2 * step.window.clipped_to(range).length() > step.window.length();
-  });
-  return steps;
-}
-
-std::vector<StepFigures> spans_to_judge(const Trace& trace, std::optional<TimeRange> range) {
-  std::vector<StepFigures> spans;
-  for (const int rank : trace.ranks()) {
-    if (trace.gpu_work().empty()) {
-      spans.push_back(
-          {.rank = rank, .window = trace.range().clipped_to(range.value_or(trace.range()))});
-    } else if (const auto span = span_figures(trace, rank, range)) {
-      spans.push_back(*span);
-    }
-  }
-  return spans;
-}
-
 class Judge {
  public:
-  Judge(const Trace& trace, const Summary& summary, std::optional<TimeRange> range)
-      : summary_(summary) {
-    std::vector<StepFigures> steps = steps_to_judge(trace, summary, range.value_or(trace.range()));
-    has_steps_ = !steps.empty();
-    unit_ = has_steps_ ? "each step" : range ? "the range" : "the trace";
-    if (!has_steps_) steps = spans_to_judge(trace, range);
-    if (steps.empty()) return;
-    std::ranges::sort(steps, {}, [](const StepFigures& step) { return step.window.length(); });
-    step_ = steps[(steps.size() - 1) / 2];
-    diagnosis_.step_time = step_.window.length();
-    diagnosis_.findings = find_losses(trace, steps);
-    // The verdict rests on one step, since a first one is often far slower than the others.
-    for (const Finding& finding : find_losses(trace, {&step_, 1})) {
-      lost_[finding.cause] += finding.lost;
-    }
-  }
+  Judge(const Trace& trace, std::optional<TimeRange> range)
+      : trace_(trace), range_(range), losses_(trace) {}
 
-  Diagnosis run() {
+  Answers run() {
+    summary_ = summarize(trace_, range_, [&](const StepFigures& step, const GpuActivity& activity) {
+      if (is_worth_judging(step)) count(step, activity);
+    });
+    has_steps_ = !judged_.empty();
+    unit_ = has_steps_ ? "each step" : range_ ? "the range" : "the trace";
+    if (!has_steps_) count_spans();
+    diagnosis_.findings = std::move(losses_).finish();
+    if (!judged_.empty()) take_median();
     if (summary_.host_only) {
       judge_host();
     } else {
       judge_gpu();
     }
-    return std::move(diagnosis_);
+    return {std::move(summary_), std::move(diagnosis_)};
   }
 
  private:
+  TimeRange extent() const { return range_.value_or(trace_.range()); }
+
+  /// Whether it is whole and lies mostly in the range.
+  bool is_worth_judging(const StepFigures& step) const {
+    return is_whole_step(trace_, step.step) &&
+           (trace_.gpu_work().empty() || step.breakdown.busy() > 0) &&
+           2 * step.window.clipped_to(extent()).length() > step.window.length();
+  }
+
+  void count(const StepFigures& step, const GpuActivity& activity) {
+    judged_.push_back(step);
+    losses_.add_step(step, activity);
+  }
+
+  void count_spans() {
+    for (const int rank : trace_.ranks()) {
+      if (summary_.host_only) {
+        count({.rank = rank, .window = trace_.range().clipped_to(extent())}, {});
+      } else {
+        span_figures(trace_, rank, range_, std::bind_front(&Judge::count, this));
+      }
+    }
+  }
+
+  /// The verdict rests on one step, since a first one is often far slower than the others.
+  void take_median() {
+    std::ranges::sort(judged_, {}, [](const StepFigures& step) { return step.window.length(); });
+    step_ = judged_[(judged_.size() - 1) / 2];
+    diagnosis_.step_time = step_.window.length();
+    std::vector<Finding> findings = diagnosis_.findings;
+    if (judged_.size() > 1) {
+      LossCounter alone(trace_);
+      alone.add_step(step_, activity_in(trace_, step_.window, step_.rank));
+      findings = std::move(alone).finish();
+    }
+    for (const Finding& finding : findings) lost_[finding.cause] += finding.lost;
+  }
+
   double share(Nanos part) const { return Summary::share(part, diagnosis_.step_time); }
   std::string whole_percent(Nanos part) const { return fmt::format("{:.0f} %", 100 * share(part)); }
 
@@ -153,7 +161,11 @@ class Judge {
                     format_nanoseconds(diagnosis_.step_time), format_nanoseconds(estimate));
   }
 
-  const Summary& summary_;
+  const Trace& trace_;
+  std::optional<TimeRange> range_;
+  LossCounter losses_;
+  Summary summary_;
+  std::vector<StepFigures> judged_;
   StepFigures step_;
   bool has_steps_ = false;
   std::string_view unit_;
@@ -164,8 +176,7 @@ class Judge {
 }  // namespace
 
 Answers answers_about(const Trace& trace, std::optional<TimeRange> range) {
-  Answers answers{summarize(trace, {.range = range})};
-  answers.diagnosis = Judge(trace, answers.summary, range).run();
+  Answers answers = Judge(trace, range).run();
   answers.graphs = graph_figures(trace);
   return answers;
 }

@@ -68,12 +68,12 @@ MeanStep::MeanStep(const Trace& trace, std::optional<TimeRange> range) {
       all = all.value_or(part).joined_with(part);
       own += share;
       length += part.length();
-      breakdown += break_down(trace, part, rank);
+      breakdown += break_down(trace, part, activity_in(trace, part, rank));
     }
     covered += std::max(own, 1.0);
   }
   steps = std::max(covered, 1.0);
-  summary = summarize(trace, {.range = all});
+  summary = summarize(trace, all);
 }
 
 Diff diff(const MeanStep& before, const MeanStep& after) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <span>
 #include <string>
 #include <vector>
 
@@ -38,8 +37,5 @@ struct Finding {
 
 /// Its title and its source.
 std::string headline(const Finding& finding);
-
-/// Largest first, without those under a thousandth of a step.
-std::vector<Finding> find_losses(const Trace& trace, std::span<const StepFigures> steps);
 
 }  // namespace reprise::trace

@@ -28,17 +28,6 @@ Nanos idle_before(const Trace& trace, TimeRange window, int rank) {
   return std::min(last.value_or(window.begin), window.begin);
 }
 
-}  // namespace
-
-std::vector<SliceId> gpu_work_in(const Trace& trace, TimeRange range, int rank) {
-  std::vector<SliceId> work;
-  for_each_slice(trace, range, rank, true, [&](SliceId slice) {
-    if (is_gpu_work(trace.kind(slice))) work.push_back(slice);
-  });
-  std::ranges::stable_sort(work, {}, [&](SliceId slice) { return trace.start(slice); });
-  return work;
-}
-
 std::vector<Gap> idle_gaps(const Trace& trace, TimeRange window, int rank,
                            std::span<const SliceId> work) {
   // A sync at the end of one step lets the GPU idle at the start of the next.
@@ -72,17 +61,34 @@ std::vector<Gap> idle_gaps(const Trace& trace, TimeRange window, int rank,
   return gaps;
 }
 
-Breakdown break_down(const Trace& trace, TimeRange window, int rank) {
+}  // namespace
+
+std::vector<SliceId> gpu_work_in(const Trace& trace, TimeRange range, std::optional<int> rank) {
+  std::vector<SliceId> work;
+  for_each_slice(trace, range, rank, true, [&](SliceId slice) {
+    if (is_gpu_work(trace.kind(slice))) work.push_back(slice);
+  });
+  std::ranges::stable_sort(work, {}, [&](SliceId slice) { return trace.start(slice); });
+  return work;
+}
+
+GpuActivity activity_in(const Trace& trace, TimeRange window, int rank) {
   if (trace.gpu_work().empty()) return {};
-  const std::vector<SliceId> work = gpu_work_in(trace, window, rank);
+  GpuActivity activity{gpu_work_in(trace, window, rank)};
+  activity.gaps = idle_gaps(trace, window, rank, activity.work);
+  return activity;
+}
+
+Breakdown break_down(const Trace& trace, TimeRange window, const GpuActivity& activity) {
+  if (trace.gpu_work().empty()) return {};
   Breakdown parts;
-  for (const Gap& gap : idle_gaps(trace, window, rank, work)) {
+  for (const Gap& gap : activity.gaps) {
     (gap.sync == no_slice ? parts.idle_launch : parts.idle_sync) += gap.launched - gap.range.begin;
     parts.idle_between += gap.range.end - gap.launched;
   }
   Coverage compute;
   Coverage kernels;
-  for (const SliceId slice : work) {
+  for (const SliceId slice : activity.work) {
     const TimeRange range = trace.range(slice).clipped_to(window);
     if (trace.kind(slice) == Kind::kernel) compute.add(range);
     if (is_kernel(trace.kind(slice))) kernels.add(range);
@@ -112,10 +118,11 @@ Launches count_launches(const Trace& trace, std::span<const SliceId> work) {
   return {std::ssize(calls), std::ranges::count_if(calls, replays)};
 }
 
-StepFigures step_figures(const Trace& trace, size_t step) {
+StepFigures step_figures(const Trace& trace, size_t step, const StepVisitor& visit) {
   const Step& own = trace.steps()[step];
   StepFigures figures{step, own.number, own.rank, step_window(trace, step)};
-  figures.breakdown = break_down(trace, figures.window, own.rank);
+  const GpuActivity activity = activity_in(trace, figures.window, own.rank);
+  figures.breakdown = break_down(trace, figures.window, activity);
   std::vector<SliceId> work;
   for_each_slice(trace, {own.gpu.begin, own.gpu.end + 1}, own.rank, true, [&](SliceId slice) {
     if (trace.launch_of(slice) != no_slice && trace.step_of(slice) == step) work.push_back(slice);
@@ -124,6 +131,7 @@ StepFigures step_figures(const Trace& trace, size_t step) {
   figures.gpu_events = std::ssize(work);
   figures.launch_calls = launches.calls;
   figures.graph_launches = launches.of_graphs;
+  if (visit) visit(figures, activity);
   return figures;
 }
 
@@ -140,8 +148,8 @@ bool is_whole_step(const Trace& trace, size_t step) {
 }
 
 std::optional<StepFigures> span_figures(const Trace& trace, int rank,
-                                        std::optional<TimeRange> range) {
-  const std::vector<SliceId> work = gpu_work_in(
+                                        std::optional<TimeRange> range, const StepVisitor& visit) {
+  std::vector<SliceId> work = gpu_work_in(
       trace, range.value_or(TimeRange{trace.range().begin, trace.range().end + 1}), rank);
   if (work.empty() && (!range || trace.gpu_work().empty())) return std::nullopt;
   TimeRange span = range ? range->clipped_to(trace.range()) : trace.range(work.front());
@@ -149,12 +157,16 @@ std::optional<StepFigures> span_figures(const Trace& trace, int rank,
     for (const SliceId slice : work) span = span.joined_with(trace.range(slice));
   }
   const Launches launches = count_launches(trace, work);
-  return StepFigures{.rank = rank,
-                     .window = span,
-                     .breakdown = break_down(trace, span, rank),
-                     .gpu_events = std::ssize(work),
-                     .launch_calls = launches.calls,
-                     .graph_launches = launches.of_graphs};
+  GpuActivity activity{.gaps = idle_gaps(trace, span, rank, work)};
+  activity.work = std::move(work);
+  const StepFigures figures{.rank = rank,
+                            .window = span,
+                            .breakdown = break_down(trace, span, activity),
+                            .gpu_events = std::ssize(activity.work),
+                            .launch_calls = launches.calls,
+                            .graph_launches = launches.of_graphs};
+  if (visit) visit(figures, activity);
+  return figures;
 }
 
 std::optional<size_t> typical_step(const Trace& trace) {

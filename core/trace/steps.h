@@ -9,18 +9,17 @@ namespace reprise::trace {
 
 /// See StepFigures::window.
 TimeRange step_window(const Trace& trace, size_t step);
-StepFigures step_figures(const Trace& trace, size_t step);
+StepFigures step_figures(const Trace& trace, size_t step, const StepVisitor& visit = {});
 
 /// The same for a range, or else for all of a rank's GPU work, as one step. Nothing without a GPU.
 std::optional<StepFigures> span_figures(const Trace& trace, int rank,
-                                        std::optional<TimeRange> range = {});
+                                        std::optional<TimeRange> range = {},
+                                        const StepVisitor& visit = {});
 /// False for the stub that a profiler leaves when the loop ends before it does.
 bool is_whole_step(const Trace& trace, size_t step);
 
-Breakdown break_down(const Trace& trace, TimeRange window, int rank);
-
 /// A rank's kernels, copies and fills that overlap `range`, in the order of their starts.
-std::vector<SliceId> gpu_work_in(const Trace& trace, TimeRange range, int rank);
+std::vector<SliceId> gpu_work_in(const Trace& trace, TimeRange range, std::optional<int> rank);
 
 /// A stretch in which a rank's GPU runs nothing.
 struct Gap {
@@ -29,9 +28,15 @@ struct Gap {
   SliceId next = no_slice;  ///< The work that ends it; none at the end of the window.
   SliceId sync = no_slice;  ///< The call in which the host had let the GPU run dry, if any.
 };
-/// `work` is `gpu_work_in` the window.
-std::vector<Gap> idle_gaps(const Trace& trace, TimeRange window, int rank,
-                           std::span<const SliceId> work);
+
+/// What a rank's GPU does in a window, in the order of time.
+struct GpuActivity {
+  std::vector<SliceId> work;
+  std::vector<Gap> gaps;
+};
+/// Empty for a trace without GPU work.
+GpuActivity activity_in(const Trace& trace, TimeRange window, int rank);
+Breakdown break_down(const Trace& trace, TimeRange window, const GpuActivity& activity);
 
 inline bool name_has(const Trace& trace, SliceId slice, std::string_view text) {
   return trace.name(slice).find(text) != std::string::npos;

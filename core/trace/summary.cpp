@@ -9,13 +9,13 @@ namespace {
 
 class Summarizer {
  public:
-  Summarizer(const Trace& trace, const Selection& selection)
-      : trace_(trace), selection_(selection), modules_(trace.modules().size()) {
+  Summarizer(const Trace& trace, std::optional<TimeRange> range)
+      : trace_(trace), is_whole_(!range), modules_(trace.modules().size()) {
     range_ = {trace.range().begin, trace.range().end + 1};
-    if (selection.range) range_ = range_.clipped_to(*selection.range);
+    if (range) range_ = range_.clipped_to(*range);
   }
 
-  Summary run() {
+  Summary run(const StepVisitor& visit) {
     summary_.host_only = trace_.gpu_work().empty();
     if (summary_.host_only) {
       add_operators();
@@ -25,7 +25,7 @@ class Summarizer {
     finish_rows();
     finish_modules();
     for (size_t index = 0; index < trace_.steps().size(); ++index) {
-      if (touches(index)) summary_.steps.push_back(step_figures(trace_, index));
+      if (touches(index)) summary_.steps.push_back(step_figures(trace_, index, visit));
     }
     return std::move(summary_);
   }
@@ -38,15 +38,10 @@ class Summarizer {
   TimeRange inside(SliceId slice) const { return trace_.range(slice).clipped_to(range_); }
 
   void add_gpu_work() {
-    std::vector<SliceId> work;
-    if (selection_ == Selection{}) {
-      work.assign(trace_.gpu_work().begin(), trace_.gpu_work().end());
-    } else {
-      for_each_slice(trace_, range_, std::nullopt, true, [&](SliceId slice) {
-        if (is_gpu_work(trace_.kind(slice))) work.push_back(slice);
-      });
-      std::ranges::stable_sort(work, {}, [&](SliceId slice) { return trace_.start(slice); });
-    }
+    std::vector<SliceId> some;
+    if (!is_whole_) some = gpu_work_in(trace_, range_, std::nullopt);
+    const std::span<const SliceId> work =
+        is_whole_ ? trace_.gpu_work() : std::span<const SliceId>(some);
     if (work.empty()) return;
     Coverage busy;
     for (const SliceId slice : work) {
@@ -134,7 +129,7 @@ class Summarizer {
   }
 
   const Trace& trace_;
-  const Selection& selection_;
+  bool is_whole_;
   TimeRange range_;
   Summary summary_;
   std::unordered_map<StringId, KernelRow> rows_;
@@ -148,8 +143,8 @@ Breakdown& Breakdown::operator+=(const Breakdown& other) {
   return *this;
 }
 
-Summary summarize(const Trace& trace, const Selection& selection) {
-  return Summarizer(trace, selection).run();
+Summary summarize(const Trace& trace, std::optional<TimeRange> range, const StepVisitor& visit) {
+  return Summarizer(trace, range).run(visit);
 }
 
 }  // namespace reprise::trace

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -8,13 +9,6 @@
 #include "trace/trace.h"
 
 namespace reprise::trace {
-
-/// The part of a trace that an analysis looks at. The default is all of it.
-struct Selection {
-  std::optional<TimeRange> range;  ///< Slices count with the part of them that lies inside.
-
-  bool operator==(const Selection&) const = default;
-};
 
 /// All kernels of one name.
 struct KernelRow {
@@ -88,6 +82,10 @@ struct StepFigures {
   bool replays() const { return graph_launches > 0 && 2 * launch_calls < gpu_events; }
 };
 
+struct GpuActivity;
+/// Sees what a step's figures were worked out from, which is too large to keep.
+using StepVisitor = std::function<void(const StepFigures&, const GpuActivity&)>;
+
 struct Summary {
   int64_t gpu_events = 0;  ///< Kernels, copies and fills.
   Nanos gpu_span = 0;      ///< Their last end minus their first start.
@@ -105,7 +103,7 @@ struct Summary {
 
   std::vector<KernelRow> kernels;    ///< Largest first.
   std::vector<KernelRow> operators;  ///< By their own time, largest first. Only if `host_only`.
-  std::vector<StepFigures> steps;    ///< Those that the selection touches, whole.
+  std::vector<StepFigures> steps;    ///< Those that the range touches, whole.
 
   const std::vector<KernelRow>& work_rows() const { return host_only ? operators : kernels; }
   double busy_share() const { return share(gpu_busy, gpu_span); }
@@ -117,7 +115,8 @@ struct Summary {
   }
 };
 
-/// Takes time in proportion to the slices selected.
-Summary summarize(const Trace& trace, const Selection& selection = {});
+/// Slices count with the part of them that lies in `range`. Takes time in proportion to those.
+Summary summarize(const Trace& trace, std::optional<TimeRange> range = {},
+                  const StepVisitor& visit = {});
 
 }  // namespace reprise::trace

@@ -29,6 +29,7 @@ struct TimeRange {
   Nanos end = 0;
 
   Nanos length() const { return end - begin; }
+  Nanos middle() const { return begin + length() / 2; }
   bool empty() const { return end <= begin; }
   bool contains(Nanos time) const { return begin <= time && time < end; }
   /// Empty, but never of negative length, if the two do not meet.
@@ -73,6 +74,7 @@ struct Row {
   SliceId last = 0;  ///< One past the end.
 
   SliceIds slices() const { return {first, last}; }
+  bool holds(SliceId slice) const { return first <= slice && slice < last; }
 };
 
 /// A host thread or a GPU stream. Lanes are sorted by rank, with host threads first.

@@ -62,7 +62,7 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
   report("search", time_of([&] { trace.search("gemm"); }));
   const trace::TimeRange part{trace.range().begin,
                               trace.range().begin + trace.range().length() / 10};
-  report("statistics of a tenth", time_of([&] { summarize(trace, {.range = part}); }));
+  report("statistics of a tenth", time_of([&] { summarize(trace, part); }));
   ui::TraceView view;
   view.set_trace(loaded);
   time_frames(view);

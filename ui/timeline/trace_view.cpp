@@ -35,11 +35,9 @@ void TraceView::count() {
   };
   counting_.cancel();
   if (!marked_) return take(answers_.summary);
-  counting_.start(
-      [loaded = loaded_, range = marked_](const std::stop_token&) {
-        return summarize(loaded->trace, {.range = range});
-      },
-      take);
+  counting_.start([loaded = loaded_, range = marked_](
+                      const std::stop_token&) { return summarize(loaded->trace, range); },
+                  take);
 }
 
 void TraceView::go_to(trace::SliceId slice) {
@@ -56,8 +54,7 @@ void TraceView::show(trace::TimeRange range, bool exactly) {
     const trace::Nanos longest = std::max(whole.length() + whole.length() / 10, shortest);
     const trace::Nanos length =
         std::clamp(range.length(), shortest, std::max(longest, visible_.length()));
-    const trace::Nanos middle =
-        std::clamp(range.begin + range.length() / 2, whole.begin, whole.end);
+    const trace::Nanos middle = std::clamp(range.middle(), whole.begin, whole.end);
     range = {middle - length / 2, middle - length / 2 + length};
   }
   if (range == visible_) return;
