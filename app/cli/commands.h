@@ -7,6 +7,7 @@ namespace reprise::cli {
 
 void add_run_commands(CLI::App& app);
 void add_detection_commands(CLI::App& app);
+void add_export_command(CLI::App& app);
 void add_machine_commands(CLI::App& app);
 void add_trace_commands(CLI::App& app);
 

@@ -1,40 +1,15 @@
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "commands.h"
-#include "run/config_file.h"
+#include "progress.h"
 #include "run/engine.h"
 #include "run/report.h"
-#include "run/run_folder.h"
 #include "table.h"
 
 namespace reprise::cli {
 namespace {
-
-/// A line on a terminal that is rewritten, and erased at the end.
-class ProgressLine {
- public:
-  ProgressLine() = default;
-  ProgressLine(const ProgressLine&) = delete;
-  ProgressLine& operator=(const ProgressLine&) = delete;
-  ~ProgressLine() { show({}); }
-
-  operator run::OnProgress() {
-    return
-        [this](std::string_view what, double share) { show(run::describe_progress(what, share)); };
-  }
-
- private:
-  void show(const std::string& text) {
-    if (text == shown_ || ::isatty(STDERR_FILENO) == 0) return;
-    shown_ = text;
-    std::fprintf(stderr, "\r\x1b[K%s", text.c_str());
-  }
-
-  std::string shown_;
-};
 
 void describe_data(const std::string& path, bool as_json) {
   const run::DatasetSummary dataset = run::installed_engine()->describe_data(path, ProgressLine());
@@ -88,21 +63,6 @@ std::pair<CLI::App*, run::DetectRequest*> add_detect_command(CLI::App& app, cons
   return {command, request.get()};
 }
 
-/// model.pt or model.safetensors for a run, last.pt for its last checkpoint, x.pt for
-/// x.safetensors.
-std::filesystem::path export_name_for(const std::filesystem::path& weights) {
-  const bool is_folder = is_directory(weights);
-  const std::filesystem::path run_folder =
-      is_folder ? weights : absolute(weights).parent_path().parent_path();
-  const bool is_in_run = run::holds_run(run_folder) &&
-                         (is_folder || absolute(weights).parent_path().filename() == "checkpoints");
-  if (!is_folder && !is_in_run) return std::filesystem::path(weights).replace_extension(".pt");
-  const bool is_exported =
-      is_in_run && run::is_exported(run::read_config(run_folder / run::config_name)["model"]);
-  return (run_folder / (is_folder ? "model" : weights.stem())) +=
-         is_exported ? ".safetensors" : ".pt";
-}
-
 }  // namespace
 
 void add_detection_commands(CLI::App& app) {
@@ -123,27 +83,6 @@ void add_detection_commands(CLI::App& app) {
   finding->add_option("images", to_predict->images, "An image or a folder.")->required();
   finding->add_option("--out", to_predict->drawings,
                       "A folder for predictions.json and the drawn images.");
-
-  CLI::App* exporting = app.add_subcommand(
-      "export", "Writes a detector for LibreYOLO, or a .pt2 model's state dict.");
-  const CLI::Option* weights = exporting->add_option("weights")
-                                   ->description("A run folder or a safetensors file.")
-                                   ->required();
-  const CLI::Option* out = exporting->add_option("--out")->description(
-      "A new file. By default it goes into the run folder, or beside the weights.");
-  exporting->callback([=] {
-    const std::filesystem::path source = weights->as<std::string>();
-    const std::filesystem::path file =
-        out->count() > 0 ? std::filesystem::path(out->as<std::string>()) : export_name_for(source);
-    // A run folder's own export is made anew each time.
-    const bool is_own = out->count() == 0 && run::holds_run(file.parent_path());
-    if (exists(file) && !is_own) {
-      throw InputError("{}: would be overwritten; remove it, or give another --out", file.string());
-    }
-    const int64_t size = run::installed_engine()->export_weights(weights->as<std::string>(), file);
-    for (const std::string& line : split(run::describe_export(file, size), "\n"))
-      fmt::print("{}\n", printable(line));
-  });
 }
 
 }  // namespace reprise::cli

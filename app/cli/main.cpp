@@ -32,6 +32,7 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
   app.require_subcommand(1);
   reprise::cli::add_run_commands(app);
   reprise::cli::add_detection_commands(app);
+  reprise::cli::add_export_command(app);
   reprise::cli::add_trace_commands(app);
   reprise::cli::add_machine_commands(app);
   try {

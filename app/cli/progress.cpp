@@ -20,6 +20,11 @@ size_t terminal_columns() {
   return size.ws_col > 0 ? size.ws_col : 80;
 }
 
+void rewrite_line(const std::string& text) {
+  std::fprintf(stderr, "%s%s", erase_line,
+               printable(text).substr(0, terminal_columns() - 1).c_str());
+}
+
 }  // namespace
 
 Progress::Progress(const run::History& history)
@@ -63,9 +68,7 @@ std::string Progress::figures() const {
 
 void Progress::redraw(const std::string& preparation) {
   if (on_terminal_ && (!history_.start || !preparation.empty())) {
-    std::fprintf(stderr, "%s%s", erase_line,
-                 printable(preparation).substr(0, terminal_columns() - 1).c_str());
-    return;
+    return rewrite_line(preparation);
   }
   using namespace std::chrono_literals;
   const auto now = std::chrono::steady_clock::now();
@@ -78,8 +81,15 @@ void Progress::redraw(const std::string& preparation) {
   constexpr int64_t width = 12;
   const std::string done(
       std::clamp<int64_t>(width * history_.step() / history_.start->steps, 0, width), '#');
-  const std::string line = fmt::format("[{:-<{}}] {}", done, width, text);
-  std::fprintf(stderr, "%s%s", erase_line, line.substr(0, terminal_columns() - 1).c_str());
+  rewrite_line(fmt::format("[{:-<{}}] {}", done, width, text));
+}
+
+ProgressLine::operator run::OnProgress() {
+  return [this](std::string_view what, double share) { show(run::describe_progress(what, share)); };
+}
+
+void ProgressLine::show(const std::string& text) {
+  if (std::exchange(shown_, text) != text && ::isatty(STDERR_FILENO) != 0) rewrite_line(text);
 }
 
 }  // namespace reprise::cli

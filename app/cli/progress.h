@@ -26,4 +26,20 @@ class Progress {
   std::chrono::steady_clock::time_point drawn_at_ = std::chrono::steady_clock::now();
 };
 
+/// How far one piece of work is, in a line on a terminal that is erased at the end.
+class ProgressLine {
+ public:
+  ProgressLine() = default;
+  ProgressLine(const ProgressLine&) = delete;
+  ProgressLine& operator=(const ProgressLine&) = delete;
+  ~ProgressLine() { show({}); }
+
+  operator run::OnProgress();
+
+ private:
+  void show(const std::string& text);
+
+  std::string shown_;
+};
+
 }  // namespace reprise::cli

@@ -78,14 +78,6 @@ run::Settings settings_of(const Arguments& arguments) {
   return arguments.config.empty() ? flags : run::overlay(run::read_config(arguments.config), flags);
 }
 
-uint64_t end_of_events(const std::string& folder) {
-  const auto link = run::open_run(folder);
-  run::History history;
-  while (history.catch_up(*link).more) {
-  }
-  return history.offset;
-}
-
 /// Throws what the run fails with.
 run::History follow(run::Task task, const run::Settings& settings, const remote::Host& host = {}) {
   using namespace std::chrono_literals;
@@ -93,7 +85,7 @@ run::History follow(run::Task task, const run::Settings& settings, const remote:
   const bool is_here = host.name.empty();
   // What a resumed run said earlier is not said again.
   const uint64_t earlier_end =
-      is_here && task == run::Task::resume ? end_of_events(settings.at("out")) : 0;
+      is_here && task == run::Task::resume ? run::read_history(settings.at("out")).offset : 0;
   run::History history;
   Progress progress(history);
   const std::unique_ptr<run::RunLink> link =

@@ -88,6 +88,12 @@ std::string printable(std::string_view text) {
   return result;
 }
 
+std::string shell_quoted(std::string_view text) {
+  std::string word = "'";
+  for (const char letter : text) word += letter == '\'' ? R"('\'')" : std::string(1, letter);
+  return word + "'";
+}
+
 std::string format_count(int64_t count) {
   std::string digits = std::to_string(count);
   const int first = count < 0 ? 1 : 0;

@@ -20,6 +20,9 @@ std::string suggestion(std::string_view word, const std::vector<std::string>& ca
 /// `text` with control characters replaced, so that a terminal shows it and does not obey it.
 std::string printable(std::string_view text);
 
+/// As one word for a POSIX shell.
+std::string shell_quoted(std::string_view text);
+
 std::string format_count(int64_t count);           ///< 6,163,712
 std::string format_bytes(int64_t bytes);           ///< 2.1 GB
 std::string format_nanoseconds(int64_t duration);  ///< 12.3 µs, 1.25 ms

@@ -25,12 +25,7 @@ void require_host_name(const std::string& name) {
 
 /// One word for the shell on the host, which still expands a leading "~/".
 std::string shell_word(std::string_view text) {
-  const bool is_at_home = text.starts_with("~/");
-  std::string word = is_at_home ? "~/'" : "'";
-  for (const char letter : text.substr(is_at_home ? 2 : 0)) {
-    word += letter == '\'' ? R"('\'')" : std::string(1, letter);
-  }
-  return word + "'";
+  return text.starts_with("~/") ? "~/" + shell_quoted(text.substr(2)) : shell_quoted(text);
 }
 
 std::string program_on(const Host& host) {

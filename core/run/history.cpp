@@ -71,6 +71,14 @@ double History::seconds_left() const {
   return start ? static_cast<double>(start->steps - step()) * recent_ms() / 1000 : 0;
 }
 
+History read_history(const std::filesystem::path& folder) {
+  const std::unique_ptr<RunLink> link = open_run(folder);
+  History history;
+  while (history.catch_up(*link).more) {
+  }
+  return history;
+}
+
 std::string describe_graph_state(const GraphEvent& graph, const ShapesEvent& shapes) {
   switch (graph.state) {
     case GraphState::off:

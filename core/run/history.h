@@ -40,6 +40,9 @@ struct History {
   double seconds_left() const;
 };
 
+/// All that a run folder has so far. Throws InputError.
+History read_history(const std::filesystem::path& folder);
+
 /// "Replaying, 2 shapes", "Eager: no CUDA device".
 std::string describe_graph_state(const GraphEvent& graph, const ShapesEvent& shapes);
 

@@ -82,12 +82,10 @@ std::string describe_export(const std::string& file, int64_t image_size) {
         "model.load_state_dict(safetensors.torch.load_file(path))",
         file);
   }
-  std::string quoted;
-  for (const char letter : file) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
   return fmt::format(
       "Wrote {}. With LibreYOLO it becomes ONNX, or with format tensorrt an engine:\n"
-      "libreyolo export --model '{}' --imgsz {} --format onnx",
-      file, quoted, image_size);
+      "libreyolo export --model {} --imgsz {} --format onnx",
+      file, shell_quoted(file), image_size);
 }
 
 Table class_table(const std::map<std::string, double>& metrics) {

@@ -20,10 +20,7 @@ void copy_run(RunLink& link, const fs::path& folder) {
   take(std::string(config_name));
   take(std::string(events_name));
 
-  const std::unique_ptr<RunLink> copied = open_run(copy);
-  History history;
-  while (history.catch_up(*copied).more) {
-  }
+  const History history = read_history(copy);
   std::set<std::string> names;
   for (const CheckpointEvent& checkpoint : history.checkpoints) names.insert(checkpoint.file);
   for (const RecordingEvent& recording : history.recordings) names.insert(recording.file);

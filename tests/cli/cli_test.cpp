@@ -74,7 +74,7 @@ TEST_F(CommandLine, CtrlCSavesAndASecondProcessIsKeptOut) {
   EXPECT_THAT(run_reprise(tiny("train", {"--out", out})).err, HasSubstr("already holds a run"));
   training.signal(SIGINT);
   EXPECT_EQ(training.wait().status, 0);
-  const run::History history = history_of(out);
+  const run::History history = run::read_history(out);
   EXPECT_EQ(history.end->outcome, run::Outcome::stopped);
   EXPECT_EQ(history.checkpoints.back().step, history.step());
 }
@@ -92,7 +92,7 @@ TEST_F(CommandLine, ARunKilledAtFiftyMomentsResumesToTheSameLosses) {
     training.signal(SIGKILL);
     ASSERT_EQ(training.wait().status, 128 + SIGKILL);
   }
-  const std::string steps = std::to_string(history_of(out).step() + 5);
+  const std::string steps = std::to_string(run::read_history(out).step() + 5);
   ASSERT_EQ(run_reprise({"train", "--resume", out, "--steps", steps}).status, 0);
   first.insert(first.end(), {"--out", folder / "whole", "--steps", steps});
   ASSERT_EQ(run_reprise(first).status, 0);
@@ -122,7 +122,7 @@ TEST_F(CommandLine, AResumeKeepsABetterBestAndTakesAGivenRate) {
               HasSubstr("starts again"));
   EXPECT_EQ(read_file(best), before);
   ASSERT_EQ(run_reprise({"train", "--resume", out, "--steps", "6", "--lr", "0.5"}).status, 0);
-  EXPECT_EQ(history_of(out).control.lr, 0.5);
+  EXPECT_EQ(run::read_history(out).control.lr, 0.5);
   const std::string other = folder.write("other.txt", std::string(1000, 'x'));
   EXPECT_THAT(run_reprise({"train", "--resume", out, "--data", other}).err,
               HasSubstr("the data now has 1,000 bytes"));
@@ -135,7 +135,7 @@ TEST_F(CommandLine, DataThatShrinksMidRunEndsItWithACheckpoint) {
   wait_for_steps(1);
   folder.write("text.txt", "x");
   EXPECT_THAT(training.wait().err, HasSubstr("text.txt: the file has become shorter"));
-  EXPECT_EQ(history_of(out).checkpoints.back().step, history_of(out).step());
+  EXPECT_EQ(run::read_history(out).checkpoints.back().step, run::read_history(out).step());
 }
 
 TEST_F(CommandLine, ADivergingRunFailsAndSaysAtWhichStep) {

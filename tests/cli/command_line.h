@@ -18,17 +18,10 @@ class CommandLine : public ::testing::Test {
     return words;
   }
 
-  static run::History history_of(const std::filesystem::path& run_folder) {
-    run::History history;
-    const auto link = run::open_run(run_folder);
-    while (history.catch_up(*link).more) {
-    }
-    return history;
-  }
-
   static std::vector<double> losses_in(const std::filesystem::path& run_folder) {
     std::vector<double> losses;
-    for (const run::StepEvent& step : history_of(run_folder).steps) losses.push_back(step.loss);
+    for (const run::StepEvent& step : run::read_history(run_folder).steps)
+      losses.push_back(step.loss);
     return losses;
   }
 
@@ -36,7 +29,7 @@ class CommandLine : public ::testing::Test {
     const auto has_stepped = [&](const run::History& history) {
       return history.starts >= starts && history.step() > history.start->step;
     };
-    while (!run::holds_run(out) || !has_stepped(history_of(out)))
+    while (!run::holds_run(out) || !has_stepped(run::read_history(out)))
       std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
 

@@ -43,8 +43,8 @@ TEST_F(Ranks, TwoMatchOneOnTheJointBatchAcrossAResume) {
   train({"--out", out, "--steps", "10", "--gpus", "2", "--record", "3:4"});
   ASSERT_EQ(run_reprise({"train", "--resume", out, "--steps", "20"}).status, 0);
   EXPECT_THAT(losses_in(out), near_losses_in(alone));
-  const run::History history = history_of(out);
-  EXPECT_EQ(history.steps[0].items, history_of(alone).steps[0].items);
+  const run::History history = run::read_history(out);
+  EXPECT_EQ(history.steps[0].items, run::read_history(alone).steps[0].items);
 
   const auto summary = nlohmann::json::parse(
       run_reprise({"trace", "summary", out + "/" + history.recordings.at(0).file, "--json"}).out);
@@ -65,16 +65,17 @@ TEST_F(Ranks, TakeCommandsTogetherAndOutliveAKilledOne) {
   const auto has_gone_on = [](const run::History& history) {
     return history.end || (!history.checks.empty() && history.step() > history.checks[0].step + 3);
   };
-  while (!has_gone_on(history_of(out))) std::this_thread::sleep_for(std::chrono::milliseconds(20));
-  EXPECT_EQ(history_of(out).comparisons.at(0).eager_to_eager.parameters, 0);
+  while (!has_gone_on(run::read_history(out)))
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  EXPECT_EQ(run::read_history(out).comparisons.at(0).eager_to_eager.parameters, 0);
 
   ::kill(process_of_rank(1), SIGKILL);
   const Process::Result killed = training.wait();
   EXPECT_EQ(killed.status, 1);
   EXPECT_THAT(killed.err, ::testing::HasSubstr("another rank was killed"));
-  const std::string more = std::to_string(history_of(out).step() + 5);
+  const std::string more = std::to_string(run::read_history(out).step() + 5);
   EXPECT_EQ(run_reprise({"train", "--resume", out, "--steps", more}).status, 0);
-  EXPECT_GT(history_of(out).start->step, 0);
+  EXPECT_GT(run::read_history(out).start->step, 0);
 }
 
 TEST_F(Ranks, RunUnderTorchrun) {

@@ -66,7 +66,7 @@ TEST_F(Remote, ARunIsSwitchedRecordedCutOffAndAttachedAgain) {
   history = {};
   read_until(*link, history, [&] { return history.end && !link->live(); });
   EXPECT_EQ(history.end->outcome, run::Outcome::stopped);
-  EXPECT_EQ(history.steps.size(), history_of(odd).steps.size());
+  EXPECT_EQ(history.steps.size(), run::read_history(odd).steps.size());
   EXPECT_EQ(history.starts, 1);
   EXPECT_THAT([&] { link->fetch("../tiny.yaml"); }, throws<InputError>("not a file of this run"));
 }

@@ -154,6 +154,25 @@ TEST_F(Datasets, ReadsCocoWithGapsInItsIdsFromAFolderAndAZip) {
               throws<InputError>("instances_val2017.json: images[0]: the image lost.jpg"));
 }
 
+TEST_F(Datasets, NamesWhatIsWrongWithAZip) {
+  const auto zip_with = [&](const char* entry) {
+    zip_t* zip = zip_open((folder / "bad.zip").c_str(), ZIP_CREATE | ZIP_TRUNCATE, nullptr);
+    zip_file_add(zip, entry, zip_source_buffer(zip, "content", 7, 0), 0);
+    zip_set_file_compression(zip, 0, ZIP_CM_STORE, 0);
+    EXPECT_EQ(zip_close(zip), 0);
+    return read_file(folder / "bad.zip");
+  };
+  const auto opening = [&] { open("bad.zip"); };
+  zip_with("../a.txt");
+  EXPECT_THAT(opening, throws<InputError>("bad.zip: '../a.txt' would lie outside"));
+  std::string bytes = zip_with("a.txt");
+  bytes[bytes.find("content")] = 'C';
+  folder.write("bad.zip", bytes);
+  EXPECT_THAT(opening, throws<InputError>("bad.zip: the archive is damaged in a.txt"));
+  folder.write("bad.zip", bytes.substr(0, 40));
+  EXPECT_THAT(opening, throws<InputError>("bad.zip: not a zip archive, or one that is cut off"));
+}
+
 TEST_F(Datasets, ReadsPascalVoc) {
   const auto annotate = [&](const std::string& name, const std::string& left) {
     image("JPEGImages/" + name + ".jpg");
