@@ -64,7 +64,7 @@ if(REPRISE_UI)
   reprise_test(ui_test SOURCES ui/main.cpp ui/timeline_test.cpp ui/window_test.cpp
     LIBRARIES reprise_window Qt6::Test)
   if(REPRISE_ENGINE)
-    target_sources(ui_test PRIVATE ui/exported_test.cpp ui/flow_test.cpp)
+    target_sources(ui_test PRIVATE ui/exported_test.cpp ui/flow_test.cpp ui/keyboard_test.cpp)
     add_library(flow_driver MODULE ui/flow_driver.cpp)
     target_link_libraries(flow_driver PRIVATE Qt6::Widgets Qt6::Test)
   endif()

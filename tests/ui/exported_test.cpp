@@ -1,3 +1,5 @@
+#include <QFileDialog>
+
 #include "run/run_folder.h"
 #include "support/exported_cases.h"
 #include "support/support.h"
@@ -27,6 +29,13 @@ TEST(DesktopApp, ShowsWhatFeedsAnExportedModelAndTrainsIt) {
   user.click("start");
   user.wait_for_text("status", "Finished");
   EXPECT_TRUE(run::holds_run(folder / "classifier-1"));
+
+  user.click("exportWeights");
+  user.type("fileNameEdit", "trained");
+  static_cast<QDialog*>(window.findChild<QFileDialog*>())->accept();
+  user.wait_for_text("exportMessage", "load_file(path)");
+  EXPECT_THAT(read_file(folder / "classifier-1/trained.safetensors"),
+              ::testing::HasSubstr("layer.weight"));
 }
 
 }  // namespace

@@ -39,6 +39,7 @@ TEST(DesktopApp, PreviewsADatasetTrainsADetectorAndEvaluatesIt) {
   user.wait_for_text("datasetSummary", "3 classes: circle, square, triangle · train: 400 images");
   EXPECT_FALSE(user.find<QLineEdit>("field seq_len").isVisible());
   EXPECT_TRUE(user.find<QLineEdit>("field image_size").isVisible());
+  EXPECT_EQ(user.find<QLineEdit>("field epochs").placeholderText(), "not used");
   user.click("start");
   user.wait_for_text("status", "Finished");
   EXPECT_EQ(user.find<QListView>("predictions").model()->rowCount(), 8);

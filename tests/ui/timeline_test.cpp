@@ -66,6 +66,23 @@ TEST_F(Timeline, AClickSelectsAKernelInEveryTable) {
   EXPECT_EQ(user.find<QTreeWidget>("kernels").currentItem()->text(0), "gemm");
 }
 
+TEST_F(Timeline, ArrowsMoveTheSelectionAndStopAtTheEdges) {
+  const auto press = [&](Qt::Key key, int times) {
+    for (int time = 0; time < times; ++time) QTest::keyClick(&page.canvas(), key);
+    return user.detail("Name");
+  };
+  const QString first = press(Qt::Key_Return, 1);
+  EXPECT_EQ(user.detail("Launched by"), "cudaLaunchKernel");
+  EXPECT_NE(press(Qt::Key_Right, 1), first);
+  EXPECT_EQ(press(Qt::Key_Left, 40), "gemm");
+  EXPECT_EQ(user.detail("Start"), "200 ns");
+  EXPECT_EQ(press(Qt::Key_Up, 1), "cudaLaunchKernel");
+  EXPECT_EQ(press(Qt::Key_Up, 5), "ProfilerStep#0");
+  EXPECT_EQ(press(Qt::Key_Right, 5), "ProfilerStep#2");
+  press(Qt::Key_Down, 5);
+  EXPECT_EQ(user.detail("Phase"), "forward");
+}
+
 TEST_F(Timeline, AModuleChosenInTheTreeDimsTheOthers) {
   const auto color_of = [&](const char* name) {
     return lanes()->grab().toImage().pixel(page.canvas().widest_work(name).topLeft() +

@@ -1,5 +1,7 @@
+#include <QApplication>
 #include <QListWidget>
 #include <QMessageBox>
+#include <QSettings>
 
 #include "run/run_folder.h"
 #include "support/fake_engine.h"
@@ -129,8 +131,9 @@ TEST_F(Window, AsksBeforeClosingAndThenStopsCleanly) {
 }
 
 TEST_F(Window, ListsReopensResumesClonesAndOverlaysRuns) {
-  start({{"lr", "0.125"}});
+  start({{"lr", "0.125"}, {"cuda_graph", "off"}});
   user.wait_for_steps(5);
+  user.click("graphSwitch");
   user.click("stop");
   user.click("resume");
   user.wait_for_text("status", "Replaying");
@@ -162,6 +165,29 @@ TEST_F(Window, OpensTheSampleRunAndARecordingFromItsMark) {
   QTest::mouseClick(plot.findChild<QWidget*>(), Qt::LeftButton, {}, plot.mark_position(1));
   user.wait_until("a replayed recording shows",
                   [&] { return user.detail("Launches").endsWith("3 of graphs"); });
+}
+
+TEST_F(Window, KeepsItsColoursAndItsLayout) {
+  const auto choose = [](QWidget& any, const QString& text) {
+    const QList<QAction*> actions = any.findChildren<QAction*>();
+    (*std::ranges::find(actions, text, &QAction::text))->trigger();
+  };
+  const QPalette usual = QApplication::palette();
+  choose(window, "&Dark");
+  user.click("section Optimizer");
+  window.resize(window.width(), 555);
+  window.close();
+  QApplication::setPalette(usual);
+
+  ui::MainWindow second(fake_engine(), folder.path());
+  second.show();
+  User(second).wait_until("it is dark",
+                          [&] { return second.palette().base().color().lightness() < 64; });
+  EXPECT_EQ(second.height(), 555);
+  EXPECT_TRUE(User(second).find<QLineEdit>("field clip").isVisible());
+  choose(second, "The desktop's &colours");
+  EXPECT_EQ(QApplication::palette().base(), usual.base());
+  QSettings().clear();
 }
 
 TEST(Curves, KeepEveryChangeOfModeAndFewPoints) {

@@ -53,8 +53,6 @@ Colors::Colors(const QPalette& palette)
 
 QColor Colors::series(size_t index) const { return kSeries[index % kSeriesCount].on(dark); }
 
-QColor Colors::tint(const QColor& color) const {
-  return blend(background, color, dark ? 0.18 : 0.13);
-}
+QColor Colors::tint(const QColor& color) const { return blend(background, color, 0.13); }
 
 }  // namespace reprise::ui

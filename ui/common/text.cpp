@@ -2,7 +2,6 @@
 
 #include <QFile>
 #include <QLabel>
-#include <QMessageBox>
 #include <QTextDocument>
 
 namespace reprise::ui {
@@ -24,13 +23,6 @@ QLabel* form_label(const QString& text) {
   QLabel* label = plain_label(text);
   label->setFixedWidth(label->fontMetrics().horizontalAdvance("Epochs without mosaic  "));
   return label;
-}
-
-void show_warning(QWidget* parent, const QString& text) {
-  auto* box = new QMessageBox(QMessageBox::Warning, "Reprise", text, QMessageBox::Ok, parent);
-  box->setTextFormat(Qt::PlainText);
-  box->setAttribute(Qt::WA_DeleteOnClose);
-  box->open();
 }
 
 QString capitalized(std::string_view text) {

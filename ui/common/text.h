@@ -19,9 +19,6 @@ QLabel* plain_label(const QString& text = {}, QWidget* parent = nullptr);
 /// As wide as every other label of the run form.
 QLabel* form_label(const QString& text);
 
-/// Opens a box over the window of `parent`, and returns at once.
-void show_warning(QWidget* parent, const QString& text);
-
 QString capitalized(std::string_view text);
 
 /// Tooltips have no plain mode, so users' text is escaped for them.

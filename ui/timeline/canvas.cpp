@@ -128,9 +128,8 @@ const Canvas::Line* Canvas::line_at(int y) const {
 }
 
 const Canvas::Line* Canvas::line_of(trace::SliceId slice) const {
-  const auto line = std::ranges::find_if(lines_, [&](const Line& any) {
-    return any.track->row.first <= slice && slice < any.track->row.last;
-  });
+  const auto line =
+      std::ranges::find_if(lines_, [&](const Line& any) { return any.track->row.holds(slice); });
   return line == lines_.end() ? nullptr : &*line;
 }
 
@@ -181,8 +180,7 @@ void Canvas::reveal(trace::SliceId slice) {
   if (is_whole && range.length() >= 2 * resolution()) return;
   const trace::Nanos margin =
       std::clamp(view_.visible().length() / 2, range.length(), 100 * range.length() + 100);
-  const trace::Nanos middle = range.begin + range.length() / 2;
-  view_.jump_to({middle - margin, middle + margin});
+  view_.jump_to({range.middle() - margin, range.middle() + margin});
 }
 
 std::optional<trace::TimeRange> Canvas::selected_range() const {
@@ -244,22 +242,44 @@ void Canvas::mouseDoubleClickEvent(QMouseEvent* event) {
   if (const std::optional<Piece> piece = piece_at(event->pos())) view_.jump_to(piece->range);
 }
 
+/// The pointer if it is over the lanes, else a selection in view, else the middle.
+trace::Nanos Canvas::zoom_anchor() const {
+  if (viewport()->underMouse() && pointer_.x() > gutter) return time_at(pointer_.x());
+  const trace::Nanos selected = selected_range().value_or(view_.visible()).middle();
+  return view_.visible().contains(selected) ? selected : view_.visible().middle();
+}
+
+void Canvas::select_work_in_view() {
+  const std::vector<TrackGroup>& groups = view_.loaded()->groups;
+  const auto work = std::ranges::find_if(groups, &TrackGroup::holds_work);
+  if (view_.trace().size() == 0) return;
+  const trace::Row row =
+      work == groups.end() ? view_.trace().lanes().front().rows.front() : work->tracks.front().row;
+  view_.go_to(slice_near(view_.trace(), row, view_.visible().middle()));
+}
+
 void Canvas::keyPressEvent(QKeyEvent* event) {
-  if (!view_.loaded()) return;
+  if (!view_.loaded()) return QAbstractScrollArea::keyPressEvent(event);
+  const int key = event->key();
+  const int right = (key == Qt::Key_Right) - (key == Qt::Key_Left);
+  const int down = (key == Qt::Key_Down) - (key == Qt::Key_Up);
+  if (view_.slice() != trace::no_slice && (right != 0 || down != 0))
+    return view_.go_to(neighbour_of(*view_.loaded(), view_.slice(), right, down));
   const trace::Nanos length = view_.visible().length();
-  const trace::Nanos around =
-      pointer_.x() > gutter ? time_at(pointer_.x()) : view_.visible().begin + length / 2;
-  switch (event->key()) {
+  switch (key) {
     case Qt::Key_W:
-      return view_.zoom(0.75, around);
+      return view_.zoom(0.75, zoom_anchor());
     case Qt::Key_S:
-      return view_.zoom(1 / 0.75, around);
+      return view_.zoom(1 / 0.75, zoom_anchor());
     case Qt::Key_A:
     case Qt::Key_Left:
       return view_.pan(-length / 8);
     case Qt::Key_D:
     case Qt::Key_Right:
       return view_.pan(length / 8);
+    case Qt::Key_Return:
+    case Qt::Key_Enter:
+      return select_work_in_view();
     case Qt::Key_F:
       return view_.jump_to(selected_range().value_or(view_.trace().range()));
     case Qt::Key_M:

@@ -55,6 +55,8 @@ class Canvas : public QAbstractScrollArea {
   std::optional<Piece> piece_at(QPoint point) const;
   std::optional<trace::TimeRange> selected_range() const;
   void click(QPoint point);
+  trace::Nanos zoom_anchor() const;
+  void select_work_in_view();
 
   // canvas_paint.cpp
   void paint_ruler(QPainter& painter) const;

@@ -1,9 +1,9 @@
 #include "timeline/export_button.h"
 
-#include <QFileDialog>
 #include <QImageWriter>
 #include <QMenu>
 
+#include "common/dialogs.h"
 #include "common/text.h"
 #include "trace/writer.h"
 
@@ -14,27 +14,21 @@ ExportButton::ExportButton(TraceView& view, QWidget& timeline) : view_(view), ti
   setText("Export");
   setMenu(new QMenu(this));
   menu()->addAction("Visible range as a &picture…", this,
-                    [this] { ask("Save a picture", "png", &ExportButton::save_picture); });
+                    [this] { ask("Save a picture", "timeline.png", &ExportButton::save_picture); });
   menu()->addAction("Visible range as a &trace with labels…", this,
-                    [this] { ask("Save a trace", "json.gz", &ExportButton::save_trace); });
+                    [this] { ask("Save a trace", "timeline.json.gz", &ExportButton::save_trace); });
   QAction* ranks = menu()->addAction("The same with one file for each &rank…", this, [this] {
-    ask("Name a new folder for the ranks", "", &ExportButton::save_ranks);
+    ask("Name a new folder for the ranks", "ranks", &ExportButton::save_ranks);
   });
   connect(menu(), &QMenu::aboutToShow, this,
           [this, ranks] { ranks->setVisible(view_.trace().ranks().size() > 1); });
 }
 
-void ExportButton::ask(const QString& title, const QString& suffix,
+void ExportButton::ask(const QString& title, const QString& suggestion,
                        void (ExportButton::*save)(const std::filesystem::path&)) {
-  auto* dialog = new QFileDialog(this, title);
-  dialog->setAttribute(Qt::WA_DeleteOnClose);
-  dialog->setAcceptMode(QFileDialog::AcceptSave);
-  dialog->setDefaultSuffix(suffix);
-  dialog->selectFile(suffix.isEmpty() ? "ranks" : "timeline." + suffix);
-  connect(dialog, &QFileDialog::fileSelected, this, [this, save](const QString& file) {
-    if (view_.loaded()) (this->*save)(to_path(file));
+  ask_where_to_save(this, title, suggestion, [this, save](const std::filesystem::path& file) {
+    if (view_.loaded()) (this->*save)(file);
   });
-  dialog->open();
 }
 
 void ExportButton::save_picture(const std::filesystem::path& file) {

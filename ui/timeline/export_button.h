@@ -12,7 +12,7 @@ class ExportButton : public QPushButton {
   ExportButton(TraceView& view, QWidget& timeline);
 
  private:
-  /// Asks for a name, which gets `suffix` if it has none, and hands it to `save`.
+  /// Asks for a name, which gets `suggestion` if it has none, and hands it to `save`.
   void ask(const QString& title, const QString& suffix,
            void (ExportButton::*save)(const std::filesystem::path&));
   void save_picture(const std::filesystem::path& file);

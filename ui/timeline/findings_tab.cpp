@@ -11,7 +11,7 @@ namespace reprise::ui {
 
 FindingsTab::FindingsTab(TraceView& view)
     : view_(view),
-      table_(make_table("findings", {"Lost a step", "Cases", "Finding"}, 2)),
+      table_(make_table("findings", {"Lost per step", "Cases", "Finding"}, 2)),
       fix_(plain_label()) {
   fix_->setObjectName("fix");
   fix_->setWordWrap(true);

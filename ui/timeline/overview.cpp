@@ -56,8 +56,8 @@ void Overview::mouseMoveEvent(QMouseEvent* event) {
   if (!view_.loaded()) return;
   const trace::TimeRange whole = view_.trace().range();
   const double share = (event->position().x() - strip().left()) / strip().width();
-  const trace::Nanos middle = view_.visible().begin + view_.visible().length() / 2;
-  view_.pan(whole.begin + std::llround(share * static_cast<double>(whole.length())) - middle);
+  view_.pan(whole.begin + std::llround(share * static_cast<double>(whole.length())) -
+            view_.visible().middle());
 }
 
 }  // namespace reprise::ui

@@ -11,6 +11,7 @@
 
 #include "common/empty_state.h"
 #include "common/kept_sizes.h"
+#include "common/keyboard.h"
 #include "common/text.h"
 #include "timeline/canvas.h"
 #include "timeline/details_table.h"
@@ -29,6 +30,7 @@ namespace {
 constexpr const char* key_help = R"(W, S or Ctrl+wheel: zoom
 A, D, drag or Shift+wheel: pan
 Click: select. Double click: zoom to it
+Enter: select the work in the middle. Arrows: move the selection
 Shift+drag, or drag on the ruler: mark a range
 M: mark the selection. Esc: clear both
 F: fit the selection, or the whole trace
@@ -38,9 +40,8 @@ Click a lane's title: fold it)";
 
 }  // namespace
 
-TracePage::TracePage()
-    : top_row_(new QHBoxLayout),
-      stack_(new QStackedWidget),
+TracePage::TracePage(QWidget* first_tool)
+    : stack_(new QStackedWidget),
       empty_(new EmptyState),
       progress_(new QProgressBar),
       notes_(plain_label()),
@@ -80,23 +81,23 @@ TracePage::TracePage()
   keep_sizes(*splitter, "timeline");
   stack_->addWidget(splitter);
 
-  top_row_->addWidget(tools_ = make_tool_row(), 1);
-  top_row_->addStretch();
+  auto* top_row = new QHBoxLayout;
+  if (first_tool) top_row->addWidget(first_tool);
+  top_row->addWidget(tools_ = make_tool_row(), 1);
+  top_row->addStretch();
   tools_->hide();
   auto* page = new QVBoxLayout(this);
   page->setContentsMargins(0, 0, 0, 0);
-  page->addLayout(top_row_);
+  page->addLayout(top_row);
   page->addWidget(stack_, 1);
 }
-
-void TracePage::add_tool(QWidget* tool) { top_row_->insertWidget(0, tool); }
 
 QWidget* TracePage::make_tool_row() {
   auto* tools = new QWidget;
   auto* row = new QHBoxLayout(tools);
   row->setContentsMargins(0, 0, 0, 0);
   row->addWidget(new SearchBar(view_, *canvas_));
-  QLabel* keys = plain_label("W S zoom · A D pan · F fit · M or Shift+drag mark");
+  QLabel* keys = plain_label("W S zoom · A D pan · F fit · Enter select · M mark");
   keys->setForegroundRole(QPalette::PlaceholderText);
   keys->setAlignment(Qt::AlignRight | Qt::AlignVCenter);
   keys->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
@@ -104,8 +105,12 @@ QWidget* TracePage::make_tool_row() {
   row->addWidget(keys, 1);
   auto* color_by = new QComboBox;
   color_by->addItems({"Colour by module", "Colour by phase", "Colour by kind"});
-  connect(color_by, &QComboBox::currentIndexChanged, this,
-          [this](int index) { view_.set_color_by(static_cast<ColorBy>(index)); });
+  connect(color_by, &QComboBox::currentIndexChanged, this, [this](int index) {
+    view_.set_color_by(static_cast<ColorBy>(index));
+    QSettings().setValue("colorBy", index);
+  });
+  color_by->setCurrentIndex(
+      std::clamp(QSettings().value("colorBy").toInt(), 0, color_by->count() - 1));
   row->addWidget(color_by);
   row->addWidget(new ExportButton(view_, *canvas_->viewport()));
   return tools;
@@ -158,13 +163,18 @@ void TracePage::open(const std::filesystem::path& name, const TraceSource& sourc
   progress_->setValue(0);
   progress_->show();
   share_read_ = std::make_shared<std::atomic<double>>();
+  // Arrows that go through the tabs or the recordings keep doing so.
+  const QWidget* focus = window()->focusWidget();
+  const bool is_choosing =
+      focus && is_using_keyboard() && (focus->inherits("QTabBar") || focus->inherits("QComboBox"));
   loading_.start(
       [source, share = share_read_](const std::stop_token& stop) {
         const trace::ReadOptions options{[&](double done) { *share = done; }, stop};
         return std::make_shared<const LoadedTrace>(read_trace(source(stop), options));
       },
-      [this, name](std::shared_ptr<const LoadedTrace> loaded) {
+      [this, name, is_choosing](std::shared_ptr<const LoadedTrace> loaded) {
         show_trace(std::move(loaded));
+        if (canvas_->isVisible() && !is_choosing) canvas_->setFocus();
         emit opened(name);
       },
       [this](const QString& message) { show_hint("This trace cannot be opened", message); });
@@ -179,7 +189,6 @@ void TracePage::show_trace(std::shared_ptr<const LoadedTrace> loaded) {
   tools_->show();
   stack_->setCurrentIndex(1);
   view_.set_trace(std::move(loaded));
-  canvas_->setFocus();
 }
 
 }  // namespace reprise::ui

@@ -7,7 +7,6 @@
 #include "common/latest_job.h"
 #include "timeline/trace_view.h"
 
-class QBoxLayout;
 class QLabel;
 class QProgressBar;
 class QStackedWidget;
@@ -22,16 +21,14 @@ class TracePage : public QWidget {
   Q_OBJECT
 
  public:
-  TracePage();
+  /// `first_tool` starts the row above the timeline, and stays when no trace shows.
+  explicit TracePage(QWidget* first_tool = nullptr);
 
   /// Loads a trace, or a folder of ranks, in the background. Progress and errors show in the page.
   void open(const std::filesystem::path& file_or_folder);
   void open(const std::filesystem::path& name, const TraceSource& source);
   /// Shows no trace, and tells the user what to do.
   void show_hint(const QString& title, const QString& hint);
-
-  /// Puts `tool` at the start of the row above the timeline. It stays when no trace shows.
-  void add_tool(QWidget* tool);
 
   TraceView& view() { return view_; }
   Canvas& canvas() { return *canvas_; }
@@ -45,7 +42,6 @@ class TracePage : public QWidget {
   void show_trace(std::shared_ptr<const LoadedTrace> loaded);
 
   TraceView view_;
-  QBoxLayout* top_row_;
   QWidget* tools_ = nullptr;
   QStackedWidget* stack_;
   EmptyState* empty_;

@@ -149,4 +149,28 @@ std::vector<Piece> pieces_of(const trace::Trace& trace, const Track& track, trac
   return pieces;
 }
 
+trace::SliceId slice_near(const trace::Trace& trace, trace::Row row, trace::Nanos time) {
+  const trace::SliceIds slices = row.slices();
+  const auto later = std::ranges::partition_point(
+      slices, [&](trace::SliceId any) { return trace.end(any) <= time; });
+  const trace::SliceId next = later == slices.end() ? slices.back() : *later;
+  const bool is_earlier_nearer =
+      next > row.first && time - trace.end(next - 1) < trace.start(next) - time;
+  return is_earlier_nearer ? next - 1 : next;
+}
+
+trace::SliceId neighbour_of(const LoadedTrace& loaded, trace::SliceId slice, int right, int down) {
+  std::vector<trace::Row> rows;
+  for (const TrackGroup& group : loaded.groups) {
+    for (const Track& track : group.tracks) {
+      if (!track.row.slices().empty()) rows.push_back(track.row);
+    }
+  }
+  const auto own = std::ranges::find_if(rows, [&](trace::Row row) { return row.holds(slice); });
+  const int64_t place = own - rows.begin() + down;
+  if (own == rows.end() || place < 0 || place >= std::ssize(rows)) return slice;
+  if (down == 0) return own->holds(slice + right) ? slice + right : slice;
+  return slice_near(loaded.trace, rows[place], loaded.trace.range(slice).middle());
+}
+
 }  // namespace reprise::ui

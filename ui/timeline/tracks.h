@@ -59,4 +59,10 @@ struct Piece {
 std::vector<Piece> pieces_of(const trace::Trace& trace, const Track& track, trace::TimeRange range,
                              trace::Nanos resolution);
 
+/// The slice of a row at `time`, or else the nearest.
+trace::SliceId slice_near(const trace::Trace& trace, trace::Row row, trace::Nanos time);
+/// The next slice in its row, or the nearest in the row below; -1 goes the other way. At an edge,
+/// the slice itself.
+trace::SliceId neighbour_of(const LoadedTrace& loaded, trace::SliceId slice, int right, int down);
+
 }  // namespace reprise::ui

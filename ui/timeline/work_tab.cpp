@@ -5,6 +5,7 @@
 #include <QSplitter>
 
 #include "base/text.h"
+#include "common/kept_sizes.h"
 #include "common/table.h"
 
 namespace reprise::ui {
@@ -32,6 +33,7 @@ WorkTab::WorkTab(TraceView& view)
     tables->addWidget(table);
   }
   tables->setSizes({1080, 1000});
+  keep_sizes(*tables, "work");
   auto* column = new QVBoxLayout(this);
   column->setContentsMargins(0, 2, 0, 0);
   column->setSpacing(2);

@@ -8,6 +8,7 @@
 
 #include "common/table.h"
 #include "window/picture_grid.h"
+#include "window/weights_button.h"
 
 namespace reprise::ui {
 namespace {
@@ -61,7 +62,7 @@ QLayout* DetectPage::make_buttons() {
   });
   save_ = add_button("Save predictions…", [this] { save_predictions(); });
   row->addSpacing(14);
-  add_button("Export…", [this] { export_weights(); });
+  row->addWidget(export_ = new WeightsButton("Export…", engine_, message_));
   row->addStretch();
 
   QLabel* least = plain_label();
@@ -80,6 +81,7 @@ QLayout* DetectPage::make_buttons() {
 
 void DetectPage::refresh(const OpenRun& run) {
   controls_->setEnabled(!run.is_sample && !run.history.checkpoints.empty());
+  export_->refresh(run);
   if (std::exchange(folder_, run.folder.string()) == run.folder.string()) return;
   job_.cancel();
   save_->setEnabled(false);
@@ -125,19 +127,6 @@ void DetectPage::save_predictions() {
           .confidence = confidence_->value() / 100.0,
           .overlap = run::prediction_overlap,
           .drawings = folder.toStdString()});
-}
-
-void DetectPage::export_weights() {
-  const std::string file =
-      QFileDialog::getSaveFileName(this, "Export for LibreYOLO", to_qt(folder_ + "/model.pt"),
-                                   "LibreYOLO weights (*.pt)")
-          .toStdString();
-  if (file.empty()) return;
-  job_.start(
-      [engine = engine_, folder = folder_, file](const run::OnProgress&) {
-        return run::describe_export(file, engine->export_weights(folder, file));
-      },
-      [this](const std::string& advice) { message_->setText(to_qt(advice)); });
 }
 
 }  // namespace reprise::ui

@@ -14,6 +14,7 @@ class QTreeWidget;
 namespace reprise::ui {
 
 class PictureGrid;
+class WeightsButton;
 
 /// Evaluates, tries and exports a run's best detector.
 class DetectPage : public QWidget {
@@ -26,7 +27,6 @@ class DetectPage : public QWidget {
   void detect(run::DetectRequest request);
   void predict(const QString& images);
   void save_predictions();
-  void export_weights();
 
   std::shared_ptr<run::Engine> engine_;
   std::string folder_;
@@ -34,6 +34,7 @@ class DetectPage : public QWidget {
   QWidget* controls_;
   QComboBox* split_;
   QPushButton* save_ = nullptr;
+  WeightsButton* export_ = nullptr;
   QSlider* confidence_;
   QLabel* message_;
   QTreeWidget* classes_;

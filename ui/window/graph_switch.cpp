@@ -15,29 +15,27 @@ GraphSwitch::GraphSwitch() {
   setText("CUDA graph");
   setCheckable(true);
   setCursor(Qt::PointingHandCursor);
-  setToolTip("Replays the step as a CUDA graph (Ctrl+G)");
-  setShortcut(Qt::CTRL | Qt::Key_G);
+  setToolTip("Replays the step as a CUDA graph");
 }
 
 QSize GraphSwitch::sizeHint() const {
-  return {fontMetrics().horizontalAdvance(text()) + track_size.width() + 12,
-          track_size.height() + 4};
+  return {fontMetrics().horizontalAdvance(text()) + track_size.width() + 20,
+          track_size.height() + 8};
 }
 
 void GraphSwitch::paintEvent(QPaintEvent* /*event*/) {
   const Colors colors(palette());
   QPainter painter(this);
   painter.setRenderHint(QPainter::Antialiasing);
-  painter.drawText(rect(), Qt::AlignVCenter, text());
+  painter.drawText(rect().adjusted(5, 0, 0, 0), Qt::AlignVCenter, text());
   painter.setOpacity(isEnabled() ? 1 : 0.4);
   const QRectF track(
-      QPointF(width() - track_size.width() - 2, (height() - track_size.height()) / 2.0),
+      QPointF(width() - track_size.width() - 5, (height() - track_size.height()) / 2.0),
       track_size);
   const double radius = track.height() / 2;
-  painter.setPen(hasFocus() ? QPen(colors.accent, 1.5) : QPen(Qt::NoPen));
+  painter.setPen(Qt::NoPen);
   painter.setBrush(isChecked() ? colors.replay : blend(colors.background, colors.text, 0.4));
   painter.drawRoundedRect(track, radius, radius);
-  painter.setPen(Qt::NoPen);
   painter.setBrush(Qt::white);
   painter.drawEllipse(
       QPointF(isChecked() ? track.right() - radius : track.left() + radius, track.center().y()),

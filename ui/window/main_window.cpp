@@ -17,12 +17,14 @@
 #include <QTimer>
 
 #include "base/text.h"
+#include "common/dialogs.h"
 #include "common/kept_sizes.h"
 #include "common/text.h"
 #include "remote/remote_run.h"
 #include "run/config_file.h"
 #include "run/run_folder.h"
 #include "timeline/trace_page.h"
+#include "window/appearance.h"
 #include "window/host_row.h"
 #include "window/manual.h"
 #include "window/new_run_page.h"
@@ -112,18 +114,15 @@ void MainWindow::make_menus() {
   file->addSeparator();
   file->addAction("&Quit", Qt::CTRL | Qt::Key_Q, this, &QWidget::close);
 
-  QMenu* run = menuBar()->addMenu("&Run");
-  run->addAction("&Save a checkpoint", QKeySequence::Save, this, [this] {
-    if (run_page_->run()) run_page_->send(run::Save{});
-  });
-  QAction* network =
-      run->addAction("Capture the &network only", run_page_, &RunPage::set_network_only);
-  network->setCheckable(true);
-  connect(run, &QMenu::aboutToShow, this,
-          [=, this] { network->setChecked(run_page_->is_network_only()); });
+  run_page_->fill_menu(*menuBar()->addMenu("&Run"));
+
+  QMenu* view = menuBar()->addMenu("&View");
+  view->addAction("Run &list", Qt::CTRL | Qt::Key_L, list_, qOverload<>(&QWidget::setFocus));
+  view->addSeparator();
+  offer_appearances(*view);
 
   QMenu* help = menuBar()->addMenu("&Help");
-  help->addAction("&Manual", QKeySequence::HelpContents, this, [this] { show_manual(this); });
+  help->addAction("&Manual", QKeySequence::HelpContents, this, [this] { show_manual(*this); });
   help->addAction("&About", this, [this] {
     QMessageBox::about(this, "About Reprise",
                        "Reprise " + QApplication::applicationVersion() +

@@ -12,6 +12,7 @@
 
 #include <set>
 
+#include "common/dialogs.h"
 #include "common/text.h"
 #include "remote/remote_run.h"
 #include "run/config_file.h"
@@ -45,11 +46,14 @@ void MainWindow::start(run::Task task, run::Settings settings, const remote::Hos
   run_page_->show_run(live_);
   show_page(run_page_,
             host.name.empty() ? fs::path(settings["out"]).filename().string() : host.name);
+  run_page_->focus_switch();
 }
 
 void MainWindow::resume() {
   const OpenRun& shown = *run_page_->run();
   run::Settings settings = {{"out", shown.address ? shown.address->path : shown.folder.string()}};
+  if (!shown.history.graph_changes.empty())
+    settings["cuda_graph"] = to_string(shown.history.graph_changes.back().wanted);
   const int64_t done = shown.history.step();
   if (shown.history.end && shown.history.end->outcome == run::Outcome::finished) {
     bool accepted = false;
@@ -116,8 +120,6 @@ void MainWindow::restart() {
 }
 
 void MainWindow::poll() {
-  // Asked before reading, so that the last event is not missed.
-  const bool has_ended = live_ && !live_->live();
   const std::shared_ptr<OpenRun> shown = run_page_->run();
   const bool was_unnamed = live_ && live_->folder.empty();
   bool changed = false;
@@ -125,9 +127,9 @@ void MainWindow::poll() {
   runs.insert({live_, shown});
   for (const auto& run : runs) changed = (run && run->read_on()) || changed;
   if (was_unnamed && !live_->folder.empty()) list_->remember(live_->folder);
-  if (has_ended && !live_->has_more) end_live_run();
+  if (live_ && live_->has_ended()) end_live_run();
   list_->set_live(live_ ? live_->folder : fs::path());
-  if (changed || has_ended || (live_ && live_->history.steps.empty())) run_page_->refresh();
+  if (changed) run_page_->refresh();
 }
 
 void MainWindow::end_live_run() {

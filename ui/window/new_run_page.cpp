@@ -52,7 +52,8 @@ NewRunPage::NewRunPage(std::shared_ptr<run::Engine> engine)
     : host_(new HostRow), form_(new RunForm(std::move(engine))), problem_(new Banner("problem")) {
   auto* start_button = new QPushButton("Start");
   start_button->setObjectName("start");
-  start_button->setDefault(true);
+  start_button->setShortcut(Qt::CTRL | Qt::Key_Return);
+  start_button->setToolTip("Starts the run that the form describes (Ctrl+Enter)");
   connect(start_button, &QPushButton::clicked, this,
           [this] { start([&] { return form_->settings(); }); });
   connect(form_, &RunForm::engine_failed, this, &NewRunPage::show_problem);
@@ -68,6 +69,7 @@ NewRunPage::NewRunPage(std::shared_ptr<run::Engine> engine)
   inner->addStretch();
   auto* scroller = new QScrollArea;
   scroller->setFrameShape(QFrame::NoFrame);
+  scroller->setFocusPolicy(Qt::NoFocus);
   scroller->setWidgetResizable(true);
   scroller->setWidget(scrolled);
 

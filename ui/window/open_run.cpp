@@ -10,9 +10,11 @@ std::function<std::filesystem::path(const std::stop_token&)> OpenRun::source_of(
 }
 
 bool OpenRun::read_on() {
-  const uint64_t before = history.offset;
+  const auto state = [&] { return std::tuple(history.offset, was_live, has_more, preparation); };
+  const auto before = state();
   // Asked before reading, so that the last event is not missed.
-  const auto state_before = std::exchange(link_state, {live(), link->preparation()});
+  was_live = live();
+  preparation = link->preparation();
   QElapsedTimer timer;
   timer.start();
   do {
@@ -22,7 +24,7 @@ bool OpenRun::read_on() {
     folder = history.start->folder;
     if (address) address = remote::parse_address(folder);
   }
-  return history.offset != before || link_state != state_before;
+  return state() != before;
 }
 
 }  // namespace reprise::ui

@@ -19,14 +19,19 @@ struct OpenRun {
   /// Reads for a moment at most, so that a long run does not hold up the window. True if it
   /// changed.
   bool read_on();
+  /// Whether `read_on` has come to its last event.
+  bool has_ended() const { return !was_live && !has_more; }
 
   std::filesystem::path folder;  ///< Empty until a new run has started.
   std::shared_ptr<run::RunLink> link;
   run::History history;
   bool is_sample = false;
+  std::optional<remote::Address> address;  ///< Set for a run on another machine.
+
+  // As of the last `read_on`.
+  bool was_live = true;
   bool has_more = true;
-  std::optional<remote::Address> address;   ///< Set for a run on another machine.
-  std::pair<bool, std::string> link_state;  ///< Whether it was live, and what held it up.
+  std::string preparation;
 };
 
 }  // namespace reprise::ui

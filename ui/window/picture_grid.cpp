@@ -1,6 +1,7 @@
 #include "window/picture_grid.h"
 
 #include <QCache>
+#include <QGuiApplication>
 #include <QImageReader>
 #include <QPainter>
 #include <QStyledItemDelegate>
@@ -47,7 +48,7 @@ class PictureGrid::Pictures final : public QAbstractListModel {
     const QString file = to_qt(pictures[row].file);
     if (!thumbnails_.contains(file) && !reading_.running()) {
       reading_.start(
-          [file, room = cell, link = link](const std::stop_token&) {
+          [file, room = cell * qApp->devicePixelRatio(), link = link](const std::stop_token&) {
             try {
               return read_thumbnail(
                   link ? to_qt(link->fetch_picture(file.toStdString()).string()) : file, room);

@@ -6,6 +6,7 @@
 #include <QPainter>
 
 #include "base/files.h"
+#include "common/keyboard.h"
 
 static void load_embedded_font() { Q_INIT_RESOURCE(font); }
 
@@ -42,6 +43,7 @@ void set_up_application() {
   load_embedded_font();
   QFontDatabase::addApplicationFont(":/DejaVuSans.ttf");
   QApplication::setFont(QFont("DejaVu Sans", QApplication::font().pointSize()));
+  serve_keyboard();
 }
 
 }  // namespace reprise::ui

@@ -6,6 +6,7 @@
 #include <QLabel>
 #include <QLineEdit>
 #include <QPushButton>
+#include <QSettings>
 #include <QTimer>
 #include <QToolButton>
 
@@ -32,6 +33,7 @@ QVBoxLayout* add_section(QVBoxLayout& column, const QString& title) {
   form->setContentsMargins(0, 0, 0, 4);
   if (column.count() > 0) {
     auto* header = new QToolButton;
+    header->setObjectName("section " + title);
     header->setText(title);
     header->setCheckable(true);
     header->setAutoRaise(true);
@@ -40,11 +42,15 @@ QVBoxLayout* add_section(QVBoxLayout& column, const QString& title) {
     QObject::connect(header, &QToolButton::toggled, body, [=](bool open) {
       header->setArrowType(open ? Qt::DownArrow : Qt::RightArrow);
       body->setVisible(open);
+      QSettings().setValue("sections/" + title, open);
     });
     column.addWidget(header);
+    column.addWidget(body);
     body->hide();
+    header->setChecked(QSettings().value("sections/" + title).toBool());
+  } else {
+    column.addWidget(body);
   }
-  column.addWidget(body);
   return form;
 }
 
@@ -90,8 +96,10 @@ RunForm::RunForm(std::shared_ptr<run::Engine> engine)
   auto* rest = new QTimer(this);
   rest->setSingleShot(true);
   rest->setInterval(500);
-  for (const auto& [key, field] : fields_)
+  for (const auto& [key, field] : fields_) {
     connect(field, &QLineEdit::textChanged, rest, qOverload<>(&QTimer::start));
+    connect(field, &QLineEdit::textChanged, this, &RunForm::show_defaults);
+  }
   connect(rest, &QTimer::timeout, this, &RunForm::preview);
   connect(model_preview_, &ModelPreview::described, this, &RunForm::follow_export);
   follow_model();
@@ -215,11 +223,18 @@ void RunForm::load_defaults() {
 }
 
 void RunForm::show_defaults() {
+  // A length in steps replaces the default in epochs, and the other way round.
+  run::Settings numbers;
+  for (const auto& [key, field] : fields_) {
+    if (field->text().toDouble() > 0) numbers[key] = "1";
+  }
+  const run::Settings in_force = run::overlay(defaults_, numbers);
   for (const auto& [key, value] : defaults_) {
     if (value.empty() || !fields_.contains(key)) continue;
     const bool is_fixed = run::is_exported(defaults_.at("model")) && export_.fixed.contains(key);
-    fields_[key]->setPlaceholderText(
-        to_qt(is_fixed ? export_.fixed.at(key) + ", fixed by the file" : value));
+    fields_[key]->setPlaceholderText(to_qt(is_fixed ? export_.fixed.at(key) + ", fixed by the file"
+                                           : in_force.contains(key) ? value
+                                                                    : "not used"));
   }
   sizes_->setPlaceholderText("such as hidden_size=512, num_hidden_layers=8");
   sizes_->setToolTip(plain_tooltip(sizes_in(defaults_, "\n")));

@@ -1,6 +1,7 @@
 #include "window/run_list.h"
 
 #include <QSettings>
+#include <QStyledItemDelegate>
 
 #include "common/text.h"
 #include "remote/address.h"
@@ -16,6 +17,18 @@ std::filesystem::path folder_of(const QListWidgetItem* item) {
   return item ? to_path(item->data(Qt::UserRole).toString()) : std::filesystem::path();
 }
 
+/// Qt outlines a tick's box in a darker shade of the window, which is lost where that is dark.
+class VisibleTicks final : public QStyledItemDelegate {
+ public:
+  using QStyledItemDelegate::QStyledItemDelegate;
+
+ private:
+  void initStyleOption(QStyleOptionViewItem* option, const QModelIndex& index) const override {
+    QStyledItemDelegate::initStyleOption(option, index);
+    option->palette.setColor(QPalette::Window, Qt::lightGray);
+  }
+};
+
 }  // namespace
 
 std::filesystem::path sample_run_folder() { return resource_folder() / "sample-run"; }
@@ -23,11 +36,14 @@ std::filesystem::path sample_run_folder() { return resource_folder() / "sample-r
 RunList::RunList(std::filesystem::path runs_folder) : runs_folder_(std::move(runs_folder)) {
   setObjectName("runs");
   setSpacing(2);
+  setItemDelegate(new VisibleTicks(this));
   setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
   connect(this, &QListWidget::itemChanged, this, &RunList::ticks_changed);
   connect(this, &QListWidget::itemSelectionChanged, this, [this] {
     if (!selectedItems().isEmpty()) emit chosen(folder_of(selectedItems().front()));
   });
+  connect(this, &QListWidget::itemActivated, this,
+          [](QListWidgetItem* row) { row->setSelected(true); });
   reload({});
 }
 

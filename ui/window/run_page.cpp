@@ -2,11 +2,14 @@
 
 #include <QBoxLayout>
 #include <QLabel>
+#include <QMenu>
 #include <QPushButton>
+#include <QShortcut>
 #include <QTabWidget>
 
 #include "base/error.h"
 #include "common/colors.h"
+#include "common/dialogs.h"
 #include "common/text.h"
 #include "window/banner.h"
 #include "window/compare_page.h"
@@ -26,7 +29,7 @@ RunPage::RunPage(std::shared_ptr<run::Engine> engine)
       explanation_(new Banner("explanation")),
       notice_(new Banner("notice")),
       tabs_(new QTabWidget),
-      training_(new TrainingPage),
+      training_(new TrainingPage(engine)),
       timeline_(new TimelinePage),
       compare_(new ComparePage),
       check_(new CheckPage),
@@ -37,6 +40,13 @@ RunPage::RunPage(std::shared_ptr<run::Engine> engine)
   tabs_->addTab(compare_, "Compare");
   tabs_->addTab(check_, "Check");
   tabs_->addTab(detect_, "Detect");
+  for (int tab = 0; tab < tabs_->count(); ++tab) {
+    const QKeySequence keys(QString("Ctrl+%1").arg(tab + 1));
+    tabs_->setTabToolTip(tab, keys.toString());
+    new QShortcut(keys, this, this, [this, tab] {
+      if (tabs_->isTabVisible(tab)) tabs_->setCurrentIndex(tab);
+    });
+  }
   auto* column = new QVBoxLayout(this);
   column->addLayout(make_controls());
   column->addWidget(explanation_);
@@ -64,7 +74,7 @@ QLayout* RunPage::make_controls() {
       add_button("Resume", "Continues from the last checkpoint", [this] { emit resume_wanted(); });
   clone_ = add_button("Clone", "Sets up a new run with this run's settings",
                       [this] { emit clone_wanted(); });
-  pause_ = add_button("Pause", "", [this] {
+  pause_ = add_button("Pause", "Holds the run between two steps", [this] {
     send(run_->history.control.paused ? run::Command(run::Resume{}) : run::Pause{});
   });
   stop_ = add_button("Stop", "Saves a checkpoint and ends the run", [this] {
@@ -82,6 +92,8 @@ QLayout* RunPage::make_controls() {
                                const run::Command& command) {
     requests_[index].tab = tab;
     requests_[index].button = add_button(text, tip, [this, index, command] {
+      // A disabled button would lose the focus.
+      if (requests_[index].answers_before) return;
       requests_[index].answers_before = answer_count(requests_[index]);
       send(command);
     });
@@ -111,9 +123,35 @@ void RunPage::send_switch() {
   send(run::SetGraphMode{switch_->isChecked() ? tier_when_on_ : run::Tier::off});
 }
 
-void RunPage::set_network_only(bool network_only) {
-  tier_when_on_ = network_only ? run::Tier::network : run::Tier::step;
-  if (run_ && switch_->isChecked()) send_switch();
+void RunPage::focus_switch() { switch_->setFocus(); }
+
+void RunPage::fill_menu(QMenu& menu) {
+  const auto add = [&](const char* text, const QString& keys, QAbstractButton* button) {
+    menu_entries_[menu.addAction(text, QKeySequence(keys), button, &QAbstractButton::click)] =
+        button;
+    if (!keys.isEmpty()) button->setToolTip(button->toolTip() + " (" + keys + ")");
+  };
+  add("&Pause or go on", "Ctrl+P", pause_);
+  add("S&top", "Ctrl+.", stop_);
+  menu_entries_[menu.addAction("&Save a checkpoint", QKeySequence::Save, this,
+                               [this] { send(run::Save{}); })] = stop_;
+  add("Res&ume", "", start_);
+  add("C&lone", "", clone_);
+  menu.addSeparator();
+  add("Flip the &graph switch", "Ctrl+G", switch_);
+  QAction* network = menu.addAction("Capture the &network only", this, [this](bool only) {
+    tier_when_on_ = only ? run::Tier::network : run::Tier::step;
+    if (switch_->isChecked()) send_switch();
+  });
+  network->setCheckable(true);
+  menu_entries_[network] = switch_;
+  connect(&menu, &QMenu::aboutToShow, this,
+          [this, network] { network->setChecked(tier_when_on_ == run::Tier::network); });
+  menu.addSeparator();
+  add("&Record", "Ctrl+R", requests_[0].button);
+  add("Co&mpare", "Ctrl+M", requests_[1].button);
+  add("Check for &blockers", "Ctrl+B", requests_[2].button);
+  refresh_menu();
 }
 
 void RunPage::show_run(std::shared_ptr<OpenRun> run) {
@@ -182,7 +220,7 @@ void RunPage::refresh_controls() {
   const run::History& history = run_->history;
   const bool live = run_->live();
   start_->setVisible(!live);
-  start_->setEnabled(!run_->is_sample && !run_->has_more);
+  start_->setEnabled(!run_->is_sample && run_->has_ended());
   clone_->setVisible(!live);
   download_->setVisible(run_->address.has_value());
   download_->setEnabled(!history.checkpoints.empty());
@@ -191,8 +229,7 @@ void RunPage::refresh_controls() {
   pause_->setText(history.control.paused ? "Go on" : "Pause");
   stop_->setVisible(live);
   switch_->setEnabled(live);
-  for (const Request& request : requests_)
-    request.button->setEnabled(live && !request.answers_before);
+  for (const Request& request : requests_) request.button->setEnabled(live);
   // Between a click and its answer the switch stays where the user put it.
   if (std::exchange(graph_changes_seen_, history.graph_changes.size()) !=
           history.graph_changes.size() &&
@@ -201,7 +238,17 @@ void RunPage::refresh_controls() {
     switch_->setChecked(wanted != run::Tier::off);
     if (wanted != run::Tier::off) tier_when_on_ = wanted;
   }
+  refresh_menu();
 }
+
+void RunPage::refresh_menu() {
+  for (const auto& [action, button] : menu_entries_)
+    action->setEnabled(button->isVisible() && button->isEnabled());
+}
+
+void RunPage::showEvent(QShowEvent* /*event*/) { refresh_menu(); }
+
+void RunPage::hideEvent(QHideEvent* /*event*/) { refresh_menu(); }
 
 void RunPage::refresh_status() {
   const Colors colors(palette());

@@ -7,6 +7,7 @@
 
 class QAbstractButton;
 class QLabel;
+class QMenu;
 class QPushButton;
 class QTabWidget;
 
@@ -30,16 +31,19 @@ class RunPage : public QWidget {
   void show_run(std::shared_ptr<OpenRun> run);
   void set_overlays(std::vector<std::shared_ptr<const OpenRun>> overlays);
   void refresh();
-  void send(const run::Command& command);
-  /// What the switch captures when it is on.
-  void set_network_only(bool network_only);
-  bool is_network_only() const { return tier_when_on_ == run::Tier::network; }
+  void focus_switch();
+  /// Adds the controls, with their keys.
+  void fill_menu(QMenu& menu);
 
  signals:
   void resume_wanted();
   void clone_wanted();
   void download_wanted();
   void restart_wanted();
+
+ protected:
+  void showEvent(QShowEvent* event) override;
+  void hideEvent(QHideEvent* event) override;
 
  private:
   /// A button whose answer takes a while, and the tab that shows it.
@@ -50,8 +54,10 @@ class RunPage : public QWidget {
   };
 
   QLayout* make_controls();
+  void send(const run::Command& command);
   void send_switch();
   void refresh_controls();
+  void refresh_menu();
   void refresh_status();
   void show_answers();
   size_t answer_count(const Request& request) const;
@@ -70,6 +76,8 @@ class RunPage : public QWidget {
   CheckPage* check_;
   DetectPage* detect_;
   std::array<Request, 3> requests_;
+  /// Each can be chosen while its button can be pressed.
+  std::map<QAction*, QAbstractButton*> menu_entries_;
   run::Tier tier_when_on_ = run::Tier::step;
   size_t graph_changes_seen_ = 0;
   size_t notices_seen_ = 0;

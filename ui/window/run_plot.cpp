@@ -70,18 +70,22 @@ class RunPlot::Backdrop final : public QCPLayerable {
 };
 
 RunPlot::RunPlot()
-    : plot_(new QCustomPlot), loss_(plot_->axisRect()), time_(new QCPAxisRect(plot_)) {
+    : plot_(new QCustomPlot),
+      loss_(plot_->axisRect()),
+      time_(new QCPAxisRect(plot_)),
+      step_label_(new QCPTextElement(plot_, "step", font())) {
   setObjectName("plot");
   auto* column = new QVBoxLayout(this);
   column->setContentsMargins(0, 0, 0, 0);
   column->addWidget(plot_);
   plot_->setMinimumHeight(220);
+  plot_->setFocusPolicy(Qt::NoFocus);
   plot_->plotLayout()->addElement(1, 0, time_);
   plot_->plotLayout()->setRowStretchFactors({3, 2});
   plot_->plotLayout()->setRowSpacing(0);
   plot_->setInteractions(QCP::iRangeDrag | QCP::iRangeZoom);
-  plot_->legend->setBorderPen(Qt::NoPen);
-  plot_->legend->setVisible(true);
+  plot_->setPlottingHint(QCP::phFastPolylines);
+  make_footer();
   new Backdrop(*this);
   auto* aligned = new QCPMarginGroup(plot_);
   for (QCPAxisRect* area : {loss_, time_}) {
@@ -108,7 +112,6 @@ RunPlot::RunPlot()
   time_->axis(QCPAxis::atLeft)->ticker()->setTickCount(3);
   loss_->axis(QCPAxis::atLeft)->setLabel("loss");
   time_->axis(QCPAxis::atLeft)->setLabel("ms per step");
-  time_->axis(QCPAxis::atBottom)->setLabel("step");
   connect(plot_, &QCustomPlot::mouseDoubleClick, this, [this] {
     shows_all_ = true;
     refresh();
@@ -125,6 +128,24 @@ RunPlot::RunPlot()
   apply_colors();
 }
 
+/// The legend shares a line with the axis's name, where it hides no curve.
+void RunPlot::make_footer() {
+  auto* footer = new QCPLayoutInset;
+  plot_->plotLayout()->addElement(2, 0, footer);
+  step_label_->setMargins({50, 1, 0, 2});
+  footer->addElement(step_label_, Qt::AlignLeft | Qt::AlignTop);
+  QCPLegend* legend = plot_->legend;
+  footer->addElement(legend, Qt::AlignRight | Qt::AlignTop);
+  legend->setFillOrder(QCPLayoutGrid::foColumnsFirst);
+  legend->setWrap(5);
+  legend->setIconSize(22, fontMetrics().height() + 1);
+  legend->setMargins({0, 1, 14, 2});
+  legend->setBorderPen(Qt::NoPen);
+  legend->setBrush(Qt::NoBrush);
+  legend->setVisible(true);
+  time_->setMinimumMargins({15, 8, 15, 0});
+}
+
 void RunPlot::changeEvent(QEvent* event) {
   if (event->type() != QEvent::PaletteChange) return;
   apply_colors();
@@ -134,7 +155,7 @@ void RunPlot::changeEvent(QEvent* event) {
 void RunPlot::apply_colors() {
   const Colors colors(palette());
   plot_->setBackground(colors.background);
-  plot_->legend->setBrush(colors.background);
+  step_label_->setTextColor(colors.text);
   plot_->legend->setTextColor(colors.text);
   for (QCPAxis* axis : loss_->axes() + time_->axes()) {
     axis->setBasePen(colors.grid);
@@ -171,7 +192,8 @@ void RunPlot::show_runs(std::shared_ptr<const OpenRun> run,
 
 QCPGraph* RunPlot::add_graph(QCPAxisRect* area, const QColor& color, const QString& name) {
   QCPGraph* graph = plot_->addGraph(area->axis(QCPAxis::atBottom), area->axis(QCPAxis::atLeft));
-  graph->setPen(color);
+  // QCustomPlot draws a width of exactly 1 as a hairline on a dense screen.
+  graph->setPen(QPen(color, devicePixelRatio() > 1 ? 1.1 : 1));
   graph->setName(name);
   if (area == time_) graph->removeFromLegend();
   return graph;
@@ -227,8 +249,6 @@ void RunPlot::add_precision_graphs() {
   axis->setVisible(detects);
   axis->setLabel("mAP");
   axis->setRange(0, 1.05);
-  loss_->insetLayout()->setInsetAlignment(
-      0, Qt::AlignRight | (detects ? Qt::AlignVCenter : Qt::AlignTop));
   if (!detects) return add_extra_graphs();
   for (const auto& [key, name, color] :
        {std::tuple("map50", "mAP50", colors.capture), {"map50_95", "mAP50-95", colors.text}}) {
@@ -266,7 +286,6 @@ void RunPlot::add_extra_graphs() {
   axis->setLabel(graphs.size() == 1 ? to_qt(graphs.begin()->first).left(40) : "other metrics");
   axis->rescale();
   axis->scaleRange(1.1);
-  loss_->insetLayout()->setInsetAlignment(0, Qt::AlignRight | Qt::AlignVCenter);
 }
 
 void RunPlot::refresh() {
@@ -280,6 +299,9 @@ void RunPlot::refresh() {
   }
   time_->axis(QCPAxis::atBottom)->setRange(steps->range());
   fill_graphs();
+  const int legend_height = plot_->legend->minimumOuterSizeHint().height();
+  plot_->legend->layout()->setMinimumSize(0, legend_height);
+  plot_->legend->layout()->setMaximumSize(QWIDGETSIZE_MAX, legend_height);
   plot_->replot(QCustomPlot::rpQueuedReplot);
 }
 

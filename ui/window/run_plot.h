@@ -7,6 +7,7 @@
 
 class QCPAxisRect;
 class QCPGraph;
+class QCPTextElement;
 class QCustomPlot;
 
 namespace reprise::ui {
@@ -34,6 +35,7 @@ class RunPlot : public QWidget {
  private:
   class Backdrop;
 
+  void make_footer();
   void apply_colors();
   void fill_graphs();
   void add_precision_graphs();
@@ -44,6 +46,7 @@ class RunPlot : public QWidget {
   QCustomPlot* plot_;
   QCPAxisRect* loss_;
   QCPAxisRect* time_;
+  QCPTextElement* step_label_;
   std::shared_ptr<const OpenRun> run_;
   std::vector<std::shared_ptr<const OpenRun>> others_;
   std::vector<CurvePoint> points_;

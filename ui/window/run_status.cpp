@@ -31,16 +31,16 @@ RunStatus status_while_live(const run::History& history) {
 
 RunStatus status_of(const OpenRun& run) {
   const run::History& history = run.history;
-  if (const std::string preparation = run.link->preparation(); run.live() && !preparation.empty())
-    return history.start ? RunStatus{"Not connected", Tone::waiting, preparation}
-                         : RunStatus{preparation, Tone::waiting};
+  if (run.live() && !run.preparation.empty())
+    return history.start ? RunStatus{"Not connected", Tone::waiting, run.preparation}
+                         : RunStatus{run.preparation, Tone::waiting};
   if (run.live()) return status_while_live(history);
-  if (run.has_more) return {"Reading", Tone::waiting};
+  if (!run.has_ended()) return {"Reading", Tone::waiting};
   if (run.is_sample && history.start) {
     return {"Recorded", Tone::quiet,
-            fmt::format(
-                "This run was recorded on an {}. Click a mark above the loss to see its kernels.",
-                history.start->device)};
+            fmt::format("This run was recorded on an {}. Timeline shows its kernels, as do the "
+                        "marks above the loss.",
+                        history.start->device)};
   }
   if (!history.end) {
     return {"Cut off", Tone::quiet, "This run was cut off before its end. It can be resumed."};

@@ -8,11 +8,10 @@
 
 namespace reprise::ui {
 
-TimelinePage::TimelinePage() : recordings_(new QComboBox), trace_(new TracePage) {
+TimelinePage::TimelinePage() : recordings_(new QComboBox), trace_(new TracePage(recordings_)) {
   recordings_->setObjectName("recordings");
   recordings_->setSizeAdjustPolicy(QComboBox::AdjustToContents);
   trace_->setObjectName("recording");
-  trace_->add_tool(recordings_);
   connect(recordings_, &QComboBox::activated, this, &TimelinePage::open_recording);
   (new QVBoxLayout(this))->addWidget(trace_);
 }

@@ -13,12 +13,14 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "common/kept_sizes.h"
 #include "common/table.h"
 #include "common/text.h"
 #include "run/options.h"
 #include "run/report.h"
 #include "window/picture_grid.h"
 #include "window/run_plot.h"
+#include "window/weights_button.h"
 
 namespace reprise::ui {
 namespace {
@@ -35,18 +37,26 @@ QWidget* captioned(QLabel* caption, QWidget* content) {
   return box;
 }
 
+void show_unless_typed_over(QLineEdit& field, const std::string& text) {
+  if (!(field.hasFocus() && field.isModified()) && field.text() != to_qt(text))
+    field.setText(to_qt(text));
+}
+
 }  // namespace
 
-TrainingPage::TrainingPage()
+TrainingPage::TrainingPage(std::shared_ptr<run::Engine> engine)
     : description_(plain_label()),
       lr_(new QLineEdit),
       freeze_(new QComboBox),
       progress_(new QProgressBar),
       plot_(new RunPlot),
+      shapes_caption_(plain_label()),
       shapes_(make_table("shapes", {"", "", "", "", "", "", ""}, 1)),
       sample_caption_(plain_label()),
       sample_(new QPlainTextEdit),
-      pictures_(new PictureGrid("predictions", 180)) {
+      pictures_(new PictureGrid("predictions", 160)),
+      export_message_(plain_label()),
+      export_(new WeightsButton("Export weights…", std::move(engine), export_message_)) {
   description_->setObjectName("description");
   description_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
   progress_->setTextVisible(false);
@@ -54,22 +64,42 @@ TrainingPage::TrainingPage()
   progress_->setMaximum(1000);
   sample_->setObjectName("sample");
   sample_->setReadOnly(true);
+  sample_->setPlaceholderText("Text from the model appears here at each validation.");
 
   auto* below = new QSplitter;
-  below->addWidget(captioned(plain_label("Captured shapes"), shapes_));
+  below->addWidget(captioned(shapes_caption_, shapes_));
   QWidget* results = captioned(sample_caption_, sample_);
-  static_cast<QBoxLayout*>(results->layout())->addWidget(pictures_, 1);
+  for (QWidget* other : std::initializer_list<QWidget*>{pictures_, make_export_panel()}) {
+    static_cast<QBoxLayout*>(results->layout())->addWidget(other, 1);
+    other->hide();
+  }
   below->addWidget(results);
   below->setSizes({1000, 1200});
+  keep_sizes(*below, "shapes");
   auto* splitter = new QSplitter(Qt::Vertical);
   splitter->addWidget(plot_);
   splitter->addWidget(below);
-  splitter->setSizes({2400, 1000});
+  splitter->setSizes({2200, 1000});
+  keep_sizes(*splitter, "curves");
   auto* column = new QVBoxLayout(this);
   column->addWidget(description_);
   column->addLayout(make_figure_row());
   column->addWidget(progress_);
   column->addWidget(splitter, 1);
+}
+
+QWidget* TrainingPage::make_export_panel() {
+  export_message_->setObjectName("exportMessage");
+  export_message_->setWordWrap(true);
+  export_message_->setTextInteractionFlags(Qt::TextSelectableByMouse);
+  export_message_->setAlignment(Qt::AlignTop);
+  export_message_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored);
+  auto* panel = new QFrame;
+  panel->setFrameShape(QFrame::StyledPanel);
+  auto* column = new QVBoxLayout(panel);
+  column->addWidget(export_, 0, Qt::AlignLeft);
+  column->addWidget(export_message_, 1);
+  return panel;
 }
 
 QLayout* TrainingPage::make_figure_row() {
@@ -101,7 +131,7 @@ QLayout* TrainingPage::make_figure_row() {
   freeze_->setToolTip("Modules that are not trained, separated by commas. Enter applies it.");
   const auto send_frozen = [this] {
     emit command(run::SetFrozen{freeze_->currentText().toStdString()});
-    freeze_->clearFocus();
+    freeze_->lineEdit()->setModified(false);
   };
   connect(freeze_->lineEdit(), &QLineEdit::returnPressed, this, send_frozen);
   connect(freeze_, &QComboBox::activated, this, send_frozen);
@@ -113,7 +143,7 @@ void TrainingPage::send_learning_rate() {
   try {
     emit command(
         run::SetLearningRate{run::make_config({}, {{"lr", lr_->text().toStdString()}}).lr});
-    lr_->clearFocus();
+    lr_->setModified(false);
   } catch (const InputError& error) {
     QToolTip::showText(lr_->mapToGlobal(lr_->rect().bottomLeft()), plain_tooltip(error.what()),
                        lr_);
@@ -124,23 +154,35 @@ void TrainingPage::refresh(const OpenRun& run) {
   pictures_->set_link(run.address ? run.link : nullptr);
   const run::History& history = run.history;
   const auto& start = history.start;
-  description_->setText(!start ? ""
-                               : to_qt(fmt::format("{} · {} parameters · {} · {} · {}",
-                                                   start->model, format_count(start->parameters),
-                                                   start->precision, start->device, start->data)));
+  description_->setText(
+      !start ? ""
+             : to_qt(fmt::format("{} · {} parameters · {} · {} · {}",
+                                 std::filesystem::path(start->model).filename().string(),
+                                 format_count(start->parameters), start->precision, start->device,
+                                 start->data)));
   progress_->setValue(
       start && start->steps > 0 ? static_cast<int>(1000.0 * history.step() / start->steps) : 0);
   show_figures(run);
   show_controls(run);
   show_shapes(history.shapes);
+  show_validation(run);
+}
+
+void TrainingPage::show_validation(const OpenRun& run) {
+  const run::History& history = run.history;
+  const auto& start = history.start;
   const run::EvalEvent latest =
       history.evaluations.empty() ? run::EvalEvent{} : history.evaluations.back();
   const bool detects = start && !start->classes.empty();
-  sample_->setPlaceholderText(
-      start && run::is_exported(start->model)
-          ? "`reprise export` with this run's folder writes the best weights, for load_state_dict."
-          : "Text from the model appears here at each validation.");
-  sample_->setVisible(!detects);
+  const bool is_exported = start && run::is_exported(start->model);
+  export_->parentWidget()->setVisible(is_exported);
+  export_->refresh(run);
+  if (std::exchange(folder_, run.folder) != run.folder) {
+    export_message_->setText(
+        run.address ? "Download the run, and export the weights of that copy."
+                    : "Writes the weights that validated best, for your module's load_state_dict.");
+  }
+  sample_->setVisible(!detects && !is_exported);
   pictures_->setVisible(detects);
   const std::string caption =
       latest.step == 0 ? "No validation yet"
@@ -183,9 +225,8 @@ void TrainingPage::show_controls(const OpenRun& run) {
     freeze_->addItem("");
     for (const std::string& module : modules_) freeze_->addItem(to_qt(module));
   }
-  if (!lr_->hasFocus())
-    lr_->setText(history.start ? to_qt(fmt::to_string(history.control.lr)) : "");
-  if (!freeze_->hasFocus()) freeze_->setEditText(to_qt(history.control.freeze));
+  show_unless_typed_over(*lr_, history.start ? fmt::to_string(history.control.lr) : "");
+  show_unless_typed_over(*freeze_->lineEdit(), history.control.freeze);
 }
 
 void TrainingPage::show_shapes(const run::ShapesEvent& event) {
@@ -199,6 +240,7 @@ void TrainingPage::show_shapes(const run::ShapesEvent& event) {
                     format_count(shape.replays), format_count(shape.eager_calls),
                     captured ? format_bytes(shape.bytes) : ""});
   }
+  shapes_caption_->setText(event.shapes.empty() ? "No captured shapes yet" : "Captured shapes");
   fill_table(*shapes_, rows, "<<<>>>>");
 }
 

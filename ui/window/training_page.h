@@ -2,6 +2,7 @@
 
 #include <QWidget>
 
+#include "run/engine.h"
 #include "window/open_run.h"
 
 class QComboBox;
@@ -15,13 +16,14 @@ namespace reprise::ui {
 
 class PictureGrid;
 class RunPlot;
+class WeightsButton;
 
 /// A run's figures, curves, captured shapes and sample, and what can be changed mid-run.
 class TrainingPage : public QWidget {
   Q_OBJECT
 
  public:
-  TrainingPage();
+  explicit TrainingPage(std::shared_ptr<run::Engine> engine);
 
   RunPlot& plot() { return *plot_; }
   void refresh(const OpenRun& run);
@@ -31,6 +33,8 @@ class TrainingPage : public QWidget {
 
  private:
   QLayout* make_figure_row();
+  QWidget* make_export_panel();
+  void show_validation(const OpenRun& run);
   void show_figures(const OpenRun& run);
   void show_controls(const OpenRun& run);
   void show_shapes(const run::ShapesEvent& event);
@@ -43,10 +47,14 @@ class TrainingPage : public QWidget {
   QComboBox* freeze_;
   QProgressBar* progress_;
   RunPlot* plot_;
+  QLabel* shapes_caption_;
   QTreeWidget* shapes_;
   QLabel* sample_caption_;
   QPlainTextEdit* sample_;
   PictureGrid* pictures_;
+  QLabel* export_message_;
+  WeightsButton* export_;
+  std::filesystem::path folder_;
   std::vector<std::string> modules_;
 };
 
