@@ -12,8 +12,8 @@ class ExportButton : public QPushButton {
   ExportButton(TraceView& view, QWidget& timeline);
 
  private:
-  /// Asks for a name, which gets `suggestion` if it has none, and hands it to `save`.
-  void ask(const QString& title, const QString& suffix,
+  /// Asks for a name and hands it to `save`.
+  void ask(const QString& title, const QString& suggestion,
            void (ExportButton::*save)(const std::filesystem::path&));
   void save_picture(const std::filesystem::path& file);
   void save_trace(const std::filesystem::path& file);

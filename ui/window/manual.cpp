@@ -25,7 +25,7 @@ class PageBrowser final : public QTextBrowser {
  private:
   /// Pictures are made as wide as the text.
   QVariant loadResource(int type, const QUrl& name) override {
-    const QVariant content = QTextBrowser::loadResource(type, name);
+    QVariant content = QTextBrowser::loadResource(type, name);
     if (type != QTextDocument::ImageResource) return content;
     const double width = viewport()->width() - 2 * document()->documentMargin() - 20;
     QImage picture =
