@@ -1,6 +1,6 @@
 // Preloaded into the real reprise-ui, where it plays a user's first minutes: start, flip, record,
 // select a kernel, compare, close. REPRISE_FLOW is "gpu" or "cpu". With REPRISE_SCREENSHOTS it
-// saves pictures there.
+// saves pictures there. For benchmarks, "start" only runs the config that the window has opened.
 
 #include <QApplication>
 #include <QMainWindow>
@@ -17,7 +17,16 @@ class Flow : private User {
  public:
   explicit Flow(QWidget& window) : User(window), window_(window) {}
 
-  void play() {
+  void play() { qgetenv("REPRISE_FLOW") == "start" ? run_the_form() : play_first_minutes(); }
+
+ private:
+  void run_the_form() {
+    click("start");
+    wait_for_text("status", "Finished");
+    window_.close();
+  }
+
+  void play_first_minutes() {
     click(on_gpu_ ? "preset llama3-stories" : "preset llama3-tiny");
     wait_for_text("status", "Eager");
     wait_for_steps(on_gpu_ ? 300 : 5);
@@ -45,7 +54,6 @@ class Flow : private User {
     click("stopAndQuit");
   }
 
- private:
   void flip(const QString& status, int steps_on_gpu) {
     find<QTabWidget>("tabs").setCurrentIndex(0);
     click("graphSwitch");
