@@ -16,7 +16,7 @@ struct Stripe {
         width(lanes * P::size),
         first(blockIdx.y * width),
         offset((threadIdx.x & (lanes - 1)) * P::size) {
-    shift = __ffs(lanes) - 1;
+    lane_bits = __ffs(lanes) - 1;
   }
 
   __device__ P load(const Map& map, int row) const {
@@ -35,7 +35,7 @@ struct Stripe {
       use(branch, first + place, place);
   }
 
-  /// Meanwhile, what the earlier kernel has not touched comes from memory.
+  /// Prefetches the weights while it waits, and the inputs too if they date from the forward.
   __device__ void await_inputs(bool inputs_are_old) const {
     for_each_channel([&](int b, int channel, int) {
       const Normalization::Branch& branch = call.branches[b];
@@ -46,7 +46,7 @@ struct Stripe {
           moments,     moments + call.channels};
       for (const float* vector : vectors) prefetch(vector + channel);
     });
-    const int step = gridDim.x * (threads >> shift);
+    const int step = gridDim.x * (threads >> lane_bits);
     for (int i = 0, row = first_row(); inputs_are_old && i < rows_in_flight && row < end();
          ++i, row += step) {
       for (int b = 0; b < call.branch_count; ++b) {
@@ -58,13 +58,13 @@ struct Stripe {
     await_earlier_kernels();
   }
 
-  __device__ int first_row() const { return (blockIdx.x * threads + threadIdx.x) >> shift; }
+  __device__ int first_row() const { return (blockIdx.x * threads + threadIdx.x) >> lane_bits; }
   __device__ int end() const { return first + offset < call.channels ? call.pixels : 0; }
 
   /// The first rows are on their way while `prepare` runs.
   template <typename Fetch, typename Prepare, typename Use>
   __device__ void sweep(Fetch fetch, Prepare prepare, Use use) const {
-    const int step = gridDim.x * (threads >> shift);
+    const int step = gridDim.x * (threads >> lane_bits);
     const int end = this->end();
     int row = first_row();
     decltype(fetch(0)) fetched[rows_in_flight];
@@ -109,7 +109,7 @@ struct Stripe {
   }
 
   const Normalization& call;
-  int lanes, width, first, offset, shift;
+  int lanes, width, first, offset, lane_bits;
   unsigned earlier_readers = 0;
 };
 

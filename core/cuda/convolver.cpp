@@ -1,8 +1,10 @@
 #include "cuda/convolver.h"
 
+#include <ATen/Context.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/conv2d.h>
 #include <ATen/ops/convolution_backward.h>
+#include <c10/util/ScopeExit.h>
 
 #include <numeric>
 
@@ -47,20 +49,29 @@ at::Tensor densely_joined(const Tensors& maps, int64_t channels) {
   return (maps.size() == 1 ? maps[0] : at::cat(maps, 1)).contiguous(layout);
 }
 
-/// cuDNN's first guess for a narrow layer can be twenty times slower than its best, and timing its
-/// kernels takes twenty seconds for one network. From about 64 by 64 channels its guess is faster
-/// than our kernels; below, see tests/bench/convolution_bench.cpp.
-bool is_narrow(at::TensorList weights, int64_t stride, int64_t groups) {
+/// From about 64 by 64 channels on, cuDNN's first guess is faster than our kernels. Below, it can
+/// be twenty times slower: see tests/bench/convolution_bench.cpp.
+bool is_narrow(const at::Tensor& weight, int64_t groups) {
+  return weight.size(0) / groups * weight.size(1) <= (weight.size(2) == 1 ? 64 : 63) * int64_t{64};
+}
+
+bool has_own_kernel(at::TensorList weights, int64_t stride, int64_t groups) {
   const int64_t side = weights[0].size(2);
   const int64_t inputs = weights[0].size(1);
   const int64_t outputs = std::ssize(weights) * weights[0].size(0) / groups;
   const int64_t widest = std::max(inputs, outputs);
-  const bool has_kernel = weights[0].element_size() == 2 && compiled_capability() >= 80 &&
-                          (side == 1 || side == 3) && stride <= 2 &&
-                          (groups == 1 || (outputs % 8 == 0 && inputs % 8 == 0)) &&
-                          widest <= Convolution::most_channels &&
-                          widest * side * side <= Convolution::most_window_values;
-  return has_kernel && weights[0].size(0) / groups * inputs <= (side == 1 ? 64 : 63) * int64_t{64};
+  return weights[0].element_size() == 2 && compiled_capability() >= 80 &&
+         (side == 1 || side == 3) && stride <= 2 &&
+         (groups == 1 || (outputs % 8 == 0 && inputs % 8 == 0)) &&
+         widest <= Convolution::most_channels &&
+         widest * side * side <= Convolution::most_window_values;
+}
+
+/// Timing cuDNN's kernels takes up to half a second for each shape, so only narrow layers get it.
+auto timing_cudnn(bool is_wanted) {
+  at::globalContext().setBenchmarkLimitCuDNN(3);
+  at::globalContext().setBenchmarkCuDNN(is_wanted && !at::globalContext().deterministicCuDNN());
+  return c10::make_scope_exit([] { at::globalContext().setBenchmarkCuDNN(false); });
 }
 
 }  // namespace
@@ -68,14 +79,19 @@ bool is_narrow(at::TensorList weights, int64_t stride, int64_t groups) {
 Convolver::Convolver(at::TensorList inputs, at::TensorList weights, int64_t stride, int64_t groups)
     : inputs_(inputs.vec()),
       group_width_(weights[0].size(1)),
-      is_narrow_(is_narrow(weights, stride, groups)) {
+      is_narrow_(is_narrow(weights[0], groups)),
+      is_ours_(is_narrow_ && has_own_kernel(weights, stride, groups)),
+      are_leaves_(std::ranges::all_of(weights, &at::Tensor::is_leaf)) {
   for (at::Tensor& input : inputs_) {
+    TORCH_CHECK(input.dtype() == weights[0].dtype() && input.size(0) == inputs[0].size(0) &&
+                input.sizes().slice(2) == inputs[0].sizes().slice(2));
     input = by_pixel(input);
     input_widths_.push_back(input.size(1));
   }
-  if (!is_narrow_ || inputs_.size() > most_joined_maps)
+  TORCH_CHECK(sum_of(input_widths_) == groups * group_width_);
+  if (!is_ours_ || inputs_.size() > most_joined_maps)
     inputs_ = {densely_joined(inputs_, sum_of(input_widths_))};
-  if (is_narrow_ && !std::ranges::all_of(inputs_, is_in_packs)) inputs_ = {copy_of_joined(inputs_)};
+  if (is_ours_ && !std::ranges::all_of(inputs_, is_in_packs)) inputs_ = {copy_of_joined(inputs_)};
   const Extent from = extent_of(inputs[0]);
   const auto strided = [&](int64_t size) { return static_cast<int32_t>((size - 1) / stride + 1); };
   call_ = {.type = type_of(inputs[0]),
@@ -91,7 +107,7 @@ Convolver::Convolver(at::TensorList inputs, at::TensorList weights, int64_t stri
   }
   for (size_t index = 0; index < weights.size(); ++index) {
     const at::Tensor weight = weights[index].contiguous(at::MemoryFormat::ChannelsLast);
-    weights_.push_back(is_narrow_ ? in_whole_packs(weight) : weight);
+    weights_.push_back(is_ours_ ? in_whole_packs(weight) : weight);
     output_widths_.push_back(weights[index].size(0));
     call_.weights[index] = weights_[index].const_data_ptr();
     call_.weight_outputs[index] = static_cast<int32_t>(output_widths_[index]);
@@ -99,7 +115,8 @@ Convolver::Convolver(at::TensorList inputs, at::TensorList weights, int64_t stri
 }
 
 Tensors Convolver::forward(ChannelSums* sums) const {
-  if (!is_narrow_) {
+  if (!is_ours_) {
+    const auto timing = timing_cudnn(is_narrow_);
     Tensors outputs;
     for (const at::Tensor& weight : weights_) {
       outputs.push_back(by_pixel(
@@ -114,8 +131,13 @@ Tensors Convolver::forward(ChannelSums* sums) const {
   return output.narrow(1, 0, sum_of(output_widths_)).split_with_sizes(output_widths_, 1);
 }
 
+void Convolver::run_for_weights(const Tensors& used, const std::function<void()>& work) const {
+  are_leaves_ ? run_aside(used, work) : work();
+}
+
 Convolver::Gradients Convolver::stock_backward(const at::Tensor& gradient, bool of_input,
                                                bool of_weights) const {
+  const auto timing = timing_cudnn(is_narrow_);
   Gradients results{{}, Tensors(weights_.size())};
   const Tensors parts = gradient.split_with_sizes(output_widths_, 1);
   for (size_t index = 0; index < weights_.size(); ++index) {
@@ -126,7 +148,7 @@ Convolver::Gradients Convolver::stock_backward(const at::Tensor& gradient, bool 
                                       which);
     };
     if (of_weights)
-      run_aside({outer, inputs_[0]}, [&] {
+      run_for_weights({outer, inputs_[0]}, [&] {
         results.weights[index] = std::get<1>(differentiate({false, true, false}));
       });
     if (!of_input) continue;
@@ -136,8 +158,8 @@ Convolver::Gradients Convolver::stock_backward(const at::Tensor& gradient, bool 
   return results;
 }
 
-Convolver::Gradients Convolver::narrow_backward(const at::Tensor& gradient, bool of_input,
-                                                bool of_weights) const {
+Convolver::Gradients Convolver::own_backward(const at::Tensor& gradient, bool of_input,
+                                             bool of_weights) const {
   Gradients results;
   const at::Tensor outer = in_whole_packs(gradient);
   Convolution call = call_;
@@ -149,8 +171,8 @@ Convolver::Gradients Convolver::narrow_backward(const at::Tensor& gradient, bool
         at::empty({weight_gradient_scratch(call)}, outer.options().dtype(at::kFloat));
     Tensors used = inputs_;
     used.insert(used.end(), {outer, scratch, both});
-    run_aside(used,
-              [&] { launch_weight_gradients(call, scratch.data_ptr<float>(), both.data_ptr()); });
+    run_for_weights(
+        used, [&] { launch_weight_gradients(call, scratch.data_ptr<float>(), both.data_ptr()); });
     for (const at::Tensor& weight : weights_) {
       const int64_t offset = results.weights.empty() ? 0 : weights_[0].numel();
       results.weights.push_back(
@@ -168,7 +190,7 @@ Convolver::Gradients Convolver::narrow_backward(const at::Tensor& gradient, bool
 Tensors Convolver::backward(const at::Tensor& gradient, const std::vector<bool>& wanted) const {
   const auto of_weights = wanted.begin() + std::ssize(input_widths_);
   const auto [input, weights] =
-      (this->*(is_narrow_ ? &Convolver::narrow_backward : &Convolver::stock_backward))(
+      (this->*(is_ours_ ? &Convolver::own_backward : &Convolver::stock_backward))(
           gradient, std::count(wanted.begin(), of_weights, true) > 0,
           std::count(of_weights, of_weights + std::ssize(weights_), true) > 0);
   Tensors results =

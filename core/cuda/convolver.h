@@ -12,7 +12,7 @@ class Convolver {
 
   Extent output_extent() const { return call_.to; }
   /// Whether `forward` adds its results and their squares to the sums that it is given.
-  bool adds_sums() const { return is_narrow_; }
+  bool adds_sums() const { return is_ours_; }
   /// A map for each weight.
   Tensors forward(ChannelSums* sums) const;
   /// Takes the gradients of those maps, joined. Returns the inputs' and then the weights'.
@@ -24,13 +24,14 @@ class Convolver {
     Tensors weights;
   };
 
+  void run_for_weights(const Tensors& used, const std::function<void()>& work) const;
   Gradients stock_backward(const at::Tensor& gradient, bool of_input, bool of_weights) const;
-  Gradients narrow_backward(const at::Tensor& gradient, bool of_input, bool of_weights) const;
+  Gradients own_backward(const at::Tensor& gradient, bool of_input, bool of_weights) const;
 
   Tensors inputs_, weights_;
   std::vector<int64_t> input_widths_, output_widths_;
   int64_t group_width_;
-  bool is_narrow_;
+  bool is_narrow_, is_ours_, are_leaves_;
   Convolution call_{};
 };
 

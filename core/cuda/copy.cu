@@ -8,12 +8,13 @@ __global__ void copy_words(const uint32_t* source, uint32_t* target, int64_t cou
 }
 
 int compiled_capability() {
-  static const int capability = [] {
-    cudaFuncAttributes attributes;
-    check(cudaFuncGetAttributes(&attributes, copy_words));
-    return attributes.ptxVersion;
-  }();
-  return capability;
+  thread_local int known_device = -1;
+  thread_local cudaFuncAttributes attributes;
+  int device = 0;
+  check(cudaGetDevice(&device));
+  if (device != known_device) check(cudaFuncGetAttributes(&attributes, copy_words));
+  known_device = device;
+  return attributes.ptxVersion;
 }
 
 void launch_copy_words(const void* source, void* target, int64_t count) {

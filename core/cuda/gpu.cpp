@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cuda/graph_backend.h"
-#include "cuda/kernels.h"
+#include "cuda/maps.h"
 
 namespace reprise::cuda {
 namespace {
@@ -68,6 +68,8 @@ class Gpu final : public graph::Device {
         backend_(index, cupti_) {
     // fp32 is asked for where every digit counts, and cuDNN would round it to TF32.
     at::globalContext().setAllowTF32CuDNN(false);
+    // A run that failed between two kernels may have left some.
+    check(cudaMemsetAsync(channel_sums(), 0, sizeof(ChannelSums), current_stream()));
   }
 
   ~Gpu() override {
@@ -134,6 +136,7 @@ class Gpu final : public graph::Device {
   c10::DeviceIndex index_;
   std::string name_;
   bool has_bf16_;
+  /// Its kernels go before those that run aside.
   c10::cuda::CUDAStreamGuard own_stream_;
   CuptiSource cupti_;
   GraphBackend backend_;

@@ -86,6 +86,8 @@ __device__ void multiply_add(float (&sums)[4], const uint32_t (&a)[4], uint32_t 
     REPRISE_MMA("bf16");
   }
 #undef REPRISE_MMA
+#else
+  __trap();
 #endif
 }
 

@@ -38,7 +38,7 @@ void with_scalar(Type type, Use use) {
   if (type == Type::fp16) use(__half{});
 }
 
-/// Calls `use` with a Pack of 16 bytes if all `counts` and `pointers` allow it, else of one
+/// Calls `use` with a Pack of up to 16 bytes if all `counts` and `pointers` allow it, else of one
 /// value.
 template <int MostValues = 8, typename Use>
 void with_pack(Type type, std::initializer_list<int64_t> counts,

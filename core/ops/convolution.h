@@ -3,7 +3,7 @@
 #include <ATen/core/Tensor.h>
 
 /// Maps are [batch, channels, height, width], best with their channels last. Windows have an odd
-/// side and half of it as padding. A weight may have no other use in the same backward.
+/// side and half of it as padding. A weight must have no other use in the same backward.
 namespace reprise::ops {
 
 at::Tensor convolve(const at::Tensor& input, const at::Tensor& weight, int64_t stride,

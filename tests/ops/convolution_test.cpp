@@ -51,7 +51,7 @@ class MapOperations : public OnDevice {
     for (const auto& [type, tolerance] :
          {std::pair{at::kFloat, 2e-5}, {at::kHalf, 3e-3}, {at::kBFloat16, 2e-2}}) {
       // On a CPU the other types would only test LibTorch.
-      if (type != at::kFloat && (low.empty() || (!on_gpu() && !std::getenv("TEMP_EMU")))) continue;
+      if (type != at::kFloat && (low.empty() || !on_gpu())) continue;
       Tensors rounded = low;
       for (Tensor& tensor : rounded) tensor = tensor.to(type);
       const auto options = at::dtype(type).device(device->where());
@@ -113,16 +113,19 @@ TEST_P(MapOperations, UnitsMatchStockOperators) {
     const int64_t pieces = is_large ? 1 : up_to(5);
     const int64_t branches = up_to(2);
     const bool has_residual = up_to(2) == 1;
+    const int64_t groups = branches == 1 && outputs % 16 == 0 && round % 3 != 0 ? 2 : 1;
     Tensors low;
     Tensors full;
     int64_t inputs = 0;
     for (int64_t piece = 0; piece < pieces; ++piece) {
-      const int64_t channels = round % 12 == 11 ? 160 : round % 3 == 0 ? width(3) : 8 * up_to(3);
+      const int64_t channels = round % 12 == 11 ? 160
+                               : round % 3 == 0 ? width(3)
+                                                : 8 * groups * up_to(3);
       low.push_back(map(batch, 2 * channels, size) + 0.5);
       inputs += channels;
     }
     for (int64_t branch = 0; branch < branches; ++branch) {
-      low.push_back(weight(outputs, inputs, branch == 1 || round % 4 == 0 ? 1 : 3));
+      low.push_back(weight(outputs, inputs / groups, branch == 1 || round % 4 == 0 ? 1 : 3));
       full.insert(full.end(), {at::rand({outputs}) + 0.5, at::randn({outputs})});
     }
     if (has_residual)
@@ -139,7 +142,7 @@ TEST_P(MapOperations, UnitsMatchStockOperators) {
       const auto run = [&](bool training) {
         const c10::AutoGradMode mode(training);
         return ops::unit(halves, all, has_residual ? maps.back() : Tensor(),
-                         {stride, 1, training, 0.3, 1e-3});
+                         {stride, groups, training, 0.3, 1e-3});
       };
       return Tensors{run(true), run(false), all.back().running_mean, all.back().running_variance};
     };
@@ -188,6 +191,33 @@ TEST_P(MapOperations, AnchorLossesMatchStockOperatorsWithTinyHugeAndNoBoxes) {
         {at::randn({batch, anchors, 4, ops::distance_bins}) + nearer_first,
          at::randn({batch, anchors, classes}) - 2});
   }
+}
+
+TEST_P(MapOperations, ALongChainHasTheSameGradientsOnSideStreams) {
+  at::globalContext().setDeterministicCuDNN(true);
+  const auto device = open_device();
+  const auto low = at::dtype(on_gpu() ? at::kBFloat16 : at::kFloat).device(device->where());
+  // On a GPU, large enough for memory to be reused while the backward runs.
+  const int64_t size = on_gpu() ? 200 : 8;
+  const Tensor input = map(8, 32, {size, size}).to(low);
+  Tensors weights;
+  for (int layer = 0; layer < 6; ++layer) {
+    for (const auto& [outputs, inputs] : {std::pair(96, 32), {96, 96}, {32, 96}})
+      weights.push_back(weight(outputs, inputs, 3).to(low).requires_grad_());
+  }
+  const auto loss = [&] {
+    Tensor last = input;
+    for (const Tensor& own : weights) {
+      const Tensor ones = at::ones({own.size(0)}, low.dtype(at::kFloat));
+      last = ops::unit(last, ops::Branch{own, ones, ones, ones.clone(), ones.clone()}, {},
+                       {1, 1, true, 0.1, 1e-3});
+    }
+    return (last * input).sum(at::kFloat);
+  };
+  const Tensors aside = torch::autograd::grad({loss()}, weights);
+  loss().backward();
+  for (size_t index = 0; index < weights.size(); ++index)
+    EXPECT_TRUE(aside[index].equal(weights[index].grad())) << index;
 }
 
 RUN_ON_BOTH_DEVICES(MapOperations);

@@ -40,7 +40,8 @@ class Yolo9 final : public Detector {
   }
 
   Parameters& parameters() override { return network_.parameters(); }
-  /// Each convolution's result is kept about four times: normalized, activated and joined.
+  /// A step needs each convolution's result up to four times: raw, activated, joined and as a
+  /// gradient.
   double activations_per_pixel() const override { return 4 * network_.values_per_pixel(); }
 
   Transfer take_over(data::TensorFile& weights,
