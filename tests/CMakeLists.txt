@@ -38,10 +38,13 @@ if(REPRISE_ENGINE)
             models/llama3_test.cpp models/yolo9_test.cpp
             ops/operations_test.cpp train/checkpoint_test.cpp train/fallback_test.cpp
             train/parity_test.cpp train/recording_test.cpp
+            ops/transformer_operations_test.cpp
     LIBRARIES reprise_engine_support nlohmann_json::nlohmann_json png zip)
   target_include_directories(engine_test SYSTEM PRIVATE ${LibTorch_API_DIR})
   if(REPRISE_CUDA)
     target_sources(engine_test PRIVATE gpu/gpu_test.cpp)
+    add_executable(transformer_bench bench/transformer_bench.cpp)
+    target_link_libraries(transformer_bench PRIVATE reprise_engine_support)
   endif()
   reprise_test(exported_test SOURCES models/exported_test.cpp models/exported_refusal_test.cpp
     LIBRARIES reprise_engine_support nlohmann_json::nlohmann_json)

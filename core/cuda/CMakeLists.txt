@@ -8,6 +8,8 @@ reprise_layer(cuda OBJECT
           runtime.cpp
           compose.cu copy.cu optimizer.cu transformer.cu
           assignment.cu deformable.cu
+          attention.cpp linear.cpp row_norm.cpp transformer.cpp
+          attention.cu linear.cu row_norm.cu
   PUBLIC reprise_graph reprise_ops LibTorch::cuda CUDA::cudart ${CUPTI_LIBRARY})
 target_include_directories(reprise_cuda SYSTEM PUBLIC ${CUPTI_INCLUDE_DIR})
 

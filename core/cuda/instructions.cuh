@@ -16,6 +16,13 @@ __device__ inline void await_earlier_kernels() {
 #endif
 }
 
+/// Results below the smallest normal number are 0.
+__device__ inline float quick_exp2(float exponent) {
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));
+  return power;
+}
+
 /// As many as the launch asked for.
 __device__ inline char* shared_bytes() {
   extern __shared__ __align__(16) char bytes[];

@@ -29,6 +29,27 @@ struct alignas(sizeof(Scalar) * Count) Pack {
   __device__ void set(int index, float value) { at[index] = static_cast<Scalar>(value); }
 };
 
+template <typename To, typename From, int Count>
+__device__ Pack<To, Count> converted(const Pack<From, Count>& pack) {
+  Pack<To, Count> result;
+  for (int i = 0; i < Count; ++i) result.set(i, pack[i]);
+  return result;
+}
+
+template <int Count>
+__device__ void store_as(Array array, int64_t index, const Pack<float, Count>& pack) {
+  if (array.type == Type::fp32) pack.store(array.values, index);
+  if (array.type == Type::bf16) converted<__nv_bfloat16>(pack).store(array.values, index);
+  if (array.type == Type::fp16) converted<__half>(pack).store(array.values, index);
+}
+
+struct Sum {
+  __device__ float operator()(float a, float b) const { return a + b; }
+};
+struct Larger {
+  __device__ float operator()(float a, float b) const { return fmaxf(a, b); }
+};
+
 /// Calls `use` with a value of the type.
 template <typename Use>
 void with_scalar(Type type, Use use) {

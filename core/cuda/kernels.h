@@ -11,6 +11,12 @@ namespace reprise::cuda {
 
 enum class Type : int32_t { fp32, bf16, fp16 };
 
+/// Values whose type a kernel learns as it runs. They are null where there are none.
+struct Array {
+  void* values = nullptr;
+  Type type = Type::fp32;
+};
+
 /// Either side may be pinned host memory.
 void launch_copy_words(const void* source, void* target, int64_t count);
 
@@ -31,16 +37,19 @@ struct GradientList {
 };
 
 void launch_add_gradients(const GradientList& list, float* flat, ops::ParameterRow* rows);
+/// Leaves them where they are, and enters each in its row of `sources`.
+void launch_note_gradients(const GradientList& list, GradientList::Item* sources, ops::ParameterRow* rows);
 
 struct UpdateArguments {
   ops::Rule rule;
   ops::FlatBuffers flat;
+  Array working;
+  const GradientList::Item* sources;  ///< Null if the gradients are in `flat`.
   ops::ParameterRow* rows;
   int64_t row_count;
   ops::Control* control;
   const ops::Hyper* hyper;
   float* partial_sums;
-  int partial_count;
 };
 void launch_update(const UpdateArguments& arguments);
 
@@ -52,35 +61,5 @@ void launch_assign(const ops::Assignments& problems);
 void launch_deformable(Type type, const ops::Deformable& inputs, void* output);
 void launch_deformable_backward(Type type, const ops::Deformable& inputs,
                                 const ops::DeformableGradients& gradients);
-
-struct RotateArguments {
-  struct Heads {
-    const void* values;
-    int64_t batch_stride, token_stride, head_stride;
-    int32_t count;
-  };
-  Heads queries, keys, values;
-  const float* turns;
-  void* output;
-  int64_t batch, tokens;
-  int32_t head_size;
-  float direction;
-};
-void launch_rotate(Type type, const RotateArguments& arguments);
-
-/// `input` has rows of twice `width`.
-void launch_swiglu(Type type, const void* input, void* output, int64_t rows, int64_t width);
-void launch_swiglu_backward(Type type, const void* gradient, const void* input, void* output,
-                            int64_t rows, int64_t width);
-
-struct Logits {
-  Type type;
-  const void* values;
-  const int32_t* labels;
-  int64_t rows, width;
-};
-void launch_cross_entropy(const Logits& logits, float* losses, float* log_sums);
-void launch_cross_entropy_backward(const Logits& logits, const float* gradient,
-                                   int64_t gradient_stride, const float* log_sums, void* output);
 
 }  // namespace reprise::cuda

@@ -1,10 +1,9 @@
 // Registers the kernels as the GPU forms of the operations in core/ops.
 
 #include <ATen/ops/empty.h>
-#include <ATen/ops/empty_like.h>
 #include <torch/library.h>
 
-#include "cuda/binding.h"
+#include "cuda/arrays.h"
 #include "ops/assignment.h"
 #include "ops/deformable.h"
 #include "ops/optimizer.h"
@@ -14,8 +13,9 @@ namespace {
 
 using at::Tensor;
 
-void add_gradients(const Tensor& flat, const Tensor& rows, at::TensorList gradients,
-                   at::IntArrayRef offsets, at::IntArrayRef row_indices) {
+/// Calls `use` with as many of them at a time as a list holds.
+void in_lists(at::TensorList gradients, at::IntArrayRef offsets, at::IntArrayRef row_indices,
+              const std::function<void(const GradientList&)>& use) {
   GradientList list;
   for (size_t index = 0; index < gradients.size(); ++index) {
     const Tensor& gradient = gradients[index];
@@ -27,19 +27,34 @@ void add_gradients(const Tensor& flat, const Tensor& rows, at::TensorList gradie
                                 type_of(gradient)};
     list.blocks += 1 + (gradient.numel() - 1) / GradientList::values_per_block;
     if (list.count < GradientList::capacity && index + 1 < gradients.size()) continue;
-    launch_add_gradients(list, flat.data_ptr<float>(), ops::structs_in<ops::ParameterRow>(rows));
+    use(list);
     list.count = list.blocks = 0;
   }
 }
 
+void add_gradients(const Tensor& flat, const Tensor& rows, at::TensorList gradients,
+                   at::IntArrayRef offsets, at::IntArrayRef row_indices) {
+  in_lists(gradients, offsets, row_indices, [&](const GradientList& list) {
+    launch_add_gradients(list, flat.data_ptr<float>(), ops::structs_in<ops::ParameterRow>(rows));
+  });
+}
+
 void update(const Tensor& values, const Tensor& gradients, const Tensor& first,
-            const Tensor& second, const Tensor& ema, const Tensor& rows, const Tensor& control,
-            const Tensor& scratch, const Tensor& owners, const Tensor& hyper, int64_t rule) {
+            const Tensor& second, const Tensor& ema, const Tensor& working, const Tensor& rows,
+            const Tensor& control, const Tensor& scratch, const Tensor& owners, const Tensor& hyper,
+            int64_t rule, at::TensorList fresh, at::IntArrayRef offsets,
+            at::IntArrayRef row_indices) {
+  static_assert(sizeof(GradientList::Item) == sizeof(float) * ops::scratch_per_row);
+  auto* const sources = ops::structs_in<GradientList::Item>(scratch.slice(0, ops::partial_sums));
+  auto* const table = ops::structs_in<ops::ParameterRow>(rows);
+  in_lists(fresh, offsets, row_indices,
+           [&](const GradientList& list) { launch_note_gradients(list, sources, table); });
   launch_update({static_cast<ops::Rule>(rule),
                  ops::flat_buffers(values, gradients, first, second, ema, owners),
-                 ops::structs_in<ops::ParameterRow>(rows), rows.size(0),
+                 working.numel() == 0 ? Array{} : array_of(working),
+                 fresh.empty() ? nullptr : sources, table, rows.size(0),
                  ops::structs_in<ops::Control>(control), ops::structs_in<ops::Hyper>(hyper),
-                 scratch.data_ptr<float>(), static_cast<int>(scratch.numel())});
+                 scratch.data_ptr<float>()});
 }
 
 Tensor compose(const Tensor& images, const Tensor& plans, at::ScalarType type, int64_t side) {
@@ -66,63 +81,6 @@ void deformable_backward(const Tensor& values, const Tensor& reads, const Tensor
       ops::deformable_gradients_in(gradient, largest, of_values, of_reads, of_boxes));
 }
 
-Tensor rotate(const Tensor& queries, const Tensor& keys, const Tensor& values, const Tensor& turns,
-              bool backwards) {
-  std::array parts = {queries, keys, values};
-  for (Tensor& part : parts) part = part.stride(3) == 1 ? part : part.contiguous();
-  const auto heads_of = [](const Tensor& part) {
-    return RotateArguments::Heads{part.const_data_ptr(), part.stride(0), part.stride(1),
-                                  part.stride(2), static_cast<int32_t>(part.size(2))};
-  };
-  const int64_t heads = queries.size(2) + keys.size(2) + values.size(2);
-  Tensor output = at::empty({keys.size(0), keys.size(1), heads, keys.size(3)}, keys.options());
-  TORCH_CHECK(turns.sizes() == at::IntArrayRef({2, keys.size(1), keys.size(3) / 2}));
-  launch_rotate(type_of(output),
-                {heads_of(parts[0]), heads_of(parts[1]), heads_of(parts[2]),
-                 turns.const_data_ptr<float>(), output.data_ptr(), keys.size(0), keys.size(1),
-                 static_cast<int32_t>(keys.size(3)), backwards ? -1.0F : 1.0F});
-  return output;
-}
-
-Tensor swiglu(const Tensor& input) {
-  std::vector<int64_t> shape = input.sizes().vec();
-  const int64_t width = shape.back() /= 2;
-  Tensor output = at::empty(shape, input.options());
-  launch_swiglu(type_of(input), input.const_data_ptr(), output.data_ptr(), output.numel() / width,
-                width);
-  return output;
-}
-
-Tensor swiglu_backward(const Tensor& gradient, const Tensor& input) {
-  Tensor output = at::empty_like(input);
-  const int64_t width = gradient.size(-1);
-  launch_swiglu_backward(type_of(input), gradient.const_data_ptr(), input.const_data_ptr(),
-                         output.data_ptr(), gradient.numel() / width, width);
-  return output;
-}
-
-Logits logits_of(const Tensor& logits, const Tensor& labels) {
-  return {type_of(logits), logits.const_data_ptr(), labels.const_data_ptr<int32_t>(),
-          logits.size(0), logits.size(1)};
-}
-
-std::tuple<Tensor, Tensor> cross_entropy(const Tensor& logits, const Tensor& labels) {
-  const Tensor losses = at::empty({logits.size(0)}, logits.options().dtype(at::kFloat));
-  const Tensor log_sums = at::empty_like(losses);
-  launch_cross_entropy(logits_of(logits, labels), losses.data_ptr<float>(),
-                       log_sums.data_ptr<float>());
-  return {losses, log_sums};
-}
-
-Tensor cross_entropy_backward(const Tensor& gradient, const Tensor& logits, const Tensor& labels,
-                              const Tensor& log_sums) {
-  Tensor output = at::empty_like(logits);
-  launch_cross_entropy_backward(logits_of(logits, labels), gradient.const_data_ptr<float>(),
-                                gradient.stride(0), log_sums.const_data_ptr<float>(),
-                                output.data_ptr());
-  return output;
-}
-
 }  // namespace
 
 TORCH_LIBRARY_IMPL(reprise, CUDA, library) {
@@ -132,11 +90,6 @@ TORCH_LIBRARY_IMPL(reprise, CUDA, library) {
   library.impl("assign", assign);
   library.impl("deformable", deformable);
   library.impl("deformable_backward", deformable_backward);
-  library.impl("rotate", rotate);
-  library.impl("swiglu", swiglu);
-  library.impl("swiglu_backward", swiglu_backward);
-  library.impl("cross_entropy", cross_entropy);
-  library.impl("cross_entropy_backward", cross_entropy_backward);
 }
 
 }  // namespace reprise::cuda

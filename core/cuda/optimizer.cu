@@ -36,13 +36,47 @@ __global__ void add_gradients(const __grid_constant__ GradientList list, float* 
   if (item.type == Type::fp16) add_stretch<__half>(item, begin, flat);
 }
 
+__global__ void note_gradients(const __grid_constant__ GradientList list,
+                               GradientList::Item* sources, ops::ParameterRow* rows) {
+  await_earlier_kernels();
+  const GradientList::Item item = list.items[threadIdx.x];
+  sources[item.row] = item;
+  rows[item.row].has_gradient = 1;
+}
+
+/// Zeros past its end.
+template <typename Scalar, int Count>
+__device__ Pack<float, Count> gradients_of(const GradientList::Item& item, int64_t at) {
+  if (at + Count <= item.size && reinterpret_cast<uintptr_t>(item.values) % 16 == 0)
+    return converted<float>(Pack<Scalar, Count>::load(item.values, at));
+  Pack<float, Count> gradients;
+  for (int i = 0; i < Count; ++i)
+    gradients.at[i] = at + i < item.size ? Pack<Scalar, 1>::load(item.values, at + i)[0] : 0;
+  return gradients;
+}
+
+/// The same wherever they lie, so that the norm is summed in one order. `is_present` is the field
+/// of a row that says whether its source is of this step.
+template <int Count>
+__device__ Pack<float, Count> gradients_at(const UpdateArguments& update, int64_t start,
+                                           float ops::ParameterRow::*is_present) {
+  if (!update.sources) return Pack<float, Count>::load(update.flat.gradients, start);
+  const int row = update.flat.owners[start / ops::block_size];
+  const GradientList::Item item = update.sources[row];
+  const int64_t at = start - item.offset;
+  if (update.rows[row].*is_present == 0) return {};
+  if (item.type == Type::fp32) return gradients_of<float, Count>(item, at);
+  return item.type == Type::bf16 ? gradients_of<__nv_bfloat16, Count>(item, at)
+                                 : gradients_of<__half, Count>(item, at);
+}
+
 __global__ void sum_squared_gradients(UpdateArguments update) {
   await_earlier_kernels();
   float sum = 0;
   const int64_t size = update.flat.blocks * ops::block_size;
-  for (int64_t at = thread_index() * 4; at < size; at += int64_t{gridDim.x} * threads * 4) {
-    const auto gradient = Pack<float, 4>::load(update.flat.gradients, at);
-    for (int i = 0; i < 4; ++i) sum += gradient[i] * gradient[i];
+  for (int64_t at = thread_index() * 8; at < size; at += int64_t{gridDim.x} * threads * 8) {
+    const auto gradients = gradients_at<8>(update, at, &ops::ParameterRow::has_gradient);
+    for (const float gradient : gradients.at) sum = fmaf(gradient, gradient, sum);
   }
   sum = block_sum(sum);
   if (threadIdx.x == 0) update.partial_sums[blockIdx.x] = sum;
@@ -51,7 +85,7 @@ __global__ void sum_squared_gradients(UpdateArguments update) {
 __global__ void decide_update(UpdateArguments update) {
   await_earlier_kernels();
   float sum = 0;
-  for (int at = threadIdx.x; at < update.partial_count; at += threads)
+  for (int at = threadIdx.x; at < ops::partial_sums; at += threads)
     sum += update.partial_sums[at];
   sum = block_sum(sum);
   if (threadIdx.x == 0) ops::decide_step(*update.control, *update.hyper, sqrtf(sum));
@@ -67,15 +101,24 @@ __global__ void apply_update(UpdateArguments update) {
   if (start >= update.flat.blocks * ops::block_size) return;
   const ops::Control control = *update.control;
   const ops::Hyper hyper = *update.hyper;
-  ops::update_values<4>(update.rule, update.flat, start, update.rows, control, hyper);
+  const ops::ParameterRow row = update.rows[update.flat.owners[start / ops::block_size]];
+  const auto gradients = gradients_at<4>(update, start, &ops::ParameterRow::is_updated);
+  const auto values = ops::update_values<4>(update.rule, update.flat, start, row, control, hyper, gradients.at);
+  if (!update.sources) Pack<float, 4>{}.store(update.flat.gradients, start);
+  if (update.working.values && row.is_updated != 0) store_as(update.working, start, Pack<float, 4>::load(values.at, 0));
 }
 
 void launch_add_gradients(const GradientList& list, float* flat, ops::ParameterRow* rows) {
   launch(add_gradients, {dim3(list.blocks)}, list, flat, rows);
 }
 
+void launch_note_gradients(const GradientList& list, GradientList::Item* sources,
+                           ops::ParameterRow* rows) {
+  launch(note_gradients, {1, dim3(list.count)}, list, sources, rows);
+}
+
 void launch_update(const UpdateArguments& arguments) {
-  launch(sum_squared_gradients, {dim3(arguments.partial_count)}, arguments);
+  launch(sum_squared_gradients, {dim3(ops::partial_sums)}, arguments);
   launch(decide_update, {1}, arguments);
   launch(apply_update, {blocks_for(arguments.flat.blocks * ops::block_size / 4)}, arguments);
 }

@@ -18,9 +18,10 @@ void add_gradients_on_cpu(const at::Tensor& flat, const at::Tensor& rows, at::Te
 }
 
 void update_on_cpu(const at::Tensor& values, const at::Tensor& gradients, const at::Tensor& first,
-                   const at::Tensor& second, const at::Tensor& ema, const at::Tensor& rows,
+                   const at::Tensor& second, const at::Tensor& ema, const at::Tensor& working, const at::Tensor& rows,
                    const at::Tensor& control, const at::Tensor& /*scratch*/,
-                   const at::Tensor& owners, const at::Tensor& hyper, int64_t rule) {
+                   const at::Tensor& owners, const at::Tensor& hyper, int64_t rule, at::TensorList fresh, at::IntArrayRef offsets, at::IntArrayRef row_indices) {
+  add_gradients_on_cpu(gradients, rows, fresh, offsets, row_indices);
   Control& state = *structs_in<Control>(control);
   const Hyper settings = *structs_in<Hyper>(hyper);
   // Block by block, since one long sum of floats loses digits.
@@ -32,10 +33,13 @@ void update_on_cpu(const at::Tensor& values, const at::Tensor& gradients, const 
   const FlatBuffers flat = flat_buffers(values, gradients, first, second, ema, owners);
   at::parallel_for(0, flat.blocks, 64, [&](int64_t begin, int64_t end) {
     for (int64_t block = begin; block < end; ++block) {
-      update_values<block_size>(static_cast<Rule>(rule), flat, block * block_size, table, state,
-                                settings);
+      float* const sums = flat.gradients + block * block_size;
+      update_values<block_size>(static_cast<Rule>(rule), flat, block * block_size,
+                                table[flat.owners[block]], state, settings, sums);
+      std::fill_n(sums, block_size, 0);
     }
   });
+  working.copy_(values.slice(0, 0, working.numel()));
 }
 
 }  // namespace
@@ -57,12 +61,11 @@ void add_gradients(const at::Tensor& flat, const at::Tensor& rows, at::TensorLis
 }
 
 void update(const at::Tensor& values, const at::Tensor& gradients, const at::Tensor& first,
-            const at::Tensor& second, const at::Tensor& ema, const at::Tensor& rows,
+            const at::Tensor& second, const at::Tensor& ema, const at::Tensor& working, const at::Tensor& rows,
             const at::Tensor& control, const at::Tensor& scratch, const at::Tensor& owners,
-            const at::Tensor& hyper, int64_t rule) {
+            const at::Tensor& hyper, int64_t rule, at::TensorList fresh, at::IntArrayRef offsets, at::IntArrayRef row_indices) {
   static const auto operation = find_operation<decltype(update)>("reprise::update");
-  operation.call(values, gradients, first, second, ema, rows, control, scratch, owners, hyper,
-                 rule);
+  operation.call(values, gradients, first, second, ema, working, rows, control, scratch, owners, hyper, rule, fresh, offsets, row_indices);
 }
 
 TORCH_LIBRARY_FRAGMENT(reprise, library) {
@@ -72,8 +75,9 @@ TORCH_LIBRARY_FRAGMENT(reprise, library) {
       torch::dispatch(c10::DispatchKey::CPU, TORCH_FN(add_gradients_on_cpu)));
   library.def(
       "update(Tensor(a!) values, Tensor(b!) gradients, Tensor(c!) first, Tensor(d!) second, "
-      "Tensor(e!) ema, Tensor(f!) rows, Tensor(g!) control, Tensor(h!) scratch, Tensor owners, "
-      "Tensor hyper, int rule) -> ()",
+      "Tensor(e!) ema, Tensor(f!) working, Tensor(g!) rows, Tensor(h!) control, "
+      "Tensor(i!) scratch, Tensor owners, Tensor hyper, int rule, Tensor[] fresh, int[] offsets, "
+      "int[] row_indices) -> ()",
       torch::dispatch(c10::DispatchKey::CPU, TORCH_FN(update_on_cpu)));
 }
 

@@ -10,15 +10,14 @@ namespace reprise::ops {
 void add_gradients(const at::Tensor& flat, const at::Tensor& rows, at::TensorList gradients,
                    at::IntArrayRef offsets, at::IntArrayRef row_indices);
 
-/// Scratch floats that `update` needs.
-inline constexpr int64_t update_scratch_size = 1024;
-
-/// Clips, decides whether the step counts, updates values and EMA, and clears the gradients. It
-/// allocates nothing. `second` and `ema` are empty where there are none.
+/// Clips, decides whether the step counts, updates values, their low-precision copy `working` and
+/// the EMA, and clears the gradients. It allocates nothing. `second`, `ema` and `working` are empty
+/// where there are none. Gradients that were never summed can come as `fresh`, which is like adding
+/// them first; `gradients` then has to be clear.
 void update(const at::Tensor& values, const at::Tensor& gradients, const at::Tensor& first,
-            const at::Tensor& second, const at::Tensor& ema, const at::Tensor& rows,
+            const at::Tensor& second, const at::Tensor& ema, const at::Tensor& working, const at::Tensor& rows,
             const at::Tensor& control, const at::Tensor& scratch, const at::Tensor& owners,
-            const at::Tensor& hyper, int64_t rule);
+            const at::Tensor& hyper, int64_t rule, at::TensorList fresh, at::IntArrayRef offsets, at::IntArrayRef row_indices);
 
 FlatBuffers flat_buffers(const at::Tensor& values, const at::Tensor& gradients,
                          const at::Tensor& first, const at::Tensor& second, const at::Tensor& ema,

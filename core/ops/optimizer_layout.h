@@ -16,6 +16,10 @@ namespace reprise::ops {
 /// Parameters start at multiples of this in the flat buffers, so a block has one owner.
 inline constexpr int64_t block_size = 256;
 
+/// The floats that an update needs as scratch: so many, and some for each parameter.
+inline constexpr int64_t partial_sums = 1024;
+inline constexpr int64_t scratch_per_row = 10;
+
 enum class Rule : int { adamw, sgd, nesterov };
 
 /// What the host decides for a step.
@@ -105,36 +109,37 @@ struct FlatBuffers {
   int64_t blocks;
 };
 
-/// Updates `Count` neighbouring values and clears their gradients.
 template <int Count>
-REPRISE_ANYWHERE void update_values(Rule rule, const FlatBuffers& flat, int64_t start,
-                                    const ParameterRow* rows, const Control& control,
-                                    const Hyper& hyper) {
-  struct alignas(16) Pack {
-    float at[Count];
-  };
+struct alignas(16) Floats {
+  float at[Count];
+};
+
+/// Updates `Count` neighbouring values of the parameter in `row`, and returns them.
+template <int Count>
+REPRISE_ANYWHERE Floats<Count> update_values(Rule rule, const FlatBuffers& flat, int64_t start,
+                                    const ParameterRow& row, const Control& control,
+                                    const Hyper& hyper, const float* gradients) {
+  using Pack = Floats<Count>;
   const auto pack = [start](float* buffer) -> Pack& {
     return *reinterpret_cast<Pack*>(buffer + start);
   };
-  const ParameterRow row = rows[flat.owners[start / block_size]];
   Pack values = pack(flat.values);
   if (row.is_updated != 0) {
-    const Pack gradients = pack(flat.gradients);
     Pack first = pack(flat.first);
     Pack second = flat.second ? pack(flat.second) : Pack{};
     for (int i = 0; i < Count; ++i) {
-      update_value(rule, hyper, row, gradients.at[i] * control.gradient_factor, values.at[i],
+      update_value(rule, hyper, row, gradients[i] * control.gradient_factor, values.at[i],
                    first.at[i], second.at[i]);
     }
     pack(flat.values) = values;
     pack(flat.first) = first;
     if (flat.second) pack(flat.second) = second;
   }
-  pack(flat.gradients) = Pack{};
-  if (!flat.ema || control.applies == 0) return;
+  if (!flat.ema || control.applies == 0) return values;
   Pack ema = pack(flat.ema);
   for (int i = 0; i < Count; ++i) ema.at[i] += (1 - hyper.ema_decay) * (values.at[i] - ema.at[i]);
   pack(flat.ema) = ema;
+  return values;
 }
 
 }  // namespace reprise::ops

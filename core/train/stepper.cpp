@@ -41,7 +41,7 @@ Stepper::Stepper(models::Recipe& recipe, Store& store, graph::Device& device,
       backward_(
           pool, "backward",
           [this](const Tree& inputs) {
-            backward(inputs[0], {inputs[1].tensor(), inputs[2]});
+            add(backward(inputs[0], inputs[2]), inputs[1].tensor());
             return Tree();
           },
           std::vector<size_t>{1, 2}),
@@ -55,7 +55,6 @@ graph::Tree Stepper::prepare_and_forward(const Tree& batch) {
   profile::forget_forward_work();
   const Tree prepared = [&] {
     const Scope stage(Phase::prepare);
-    store_.refresh_working_copy();
     return recipe_.prepare(batch);
   }();
   const Scope stage(Phase::forward);
@@ -77,27 +76,29 @@ Stepper::LossAndGradients Stepper::loss(const Tree& outputs, const Tree& batch) 
   return {loss.detach(), Tree::list({gradients.begin(), gradients.end()})};
 }
 
-void Stepper::backward(const Tree& outputs, const LossAndGradients& from) {
+Gradients Stepper::backward(const Tree& outputs, const Tree& of_outputs) {
   const Scope stage(Phase::backward);
   std::vector<at::Tensor> used;
   size_t index = 0;
   for (const at::Tensor& output : outputs.tensors()) {
-    if (output.requires_grad() && !from.gradients[index++].is_nothing()) used.push_back(output);
+    if (output.requires_grad() && !of_outputs[index++].is_nothing()) used.push_back(output);
   }
-  const std::vector<at::Tensor> gradients =
-      differentiate(used, store_.trainable(), from.gradients.tensors());
-  const Scope reduce(Phase::reduce);
-  store_.add_gradients(gradients);
-  store_.add_loss(from.loss);
+  return store_.locate(differentiate(used, store_.trainable(), of_outputs.tensors()));
 }
 
-void Stepper::update(const at::Tensor& hyper) {
+void Stepper::add(const Gradients& gradients, const at::Tensor& loss) {
+  const Scope stage(Phase::reduce);
+  store_.add_gradients(gradients);
+  store_.add_loss(loss);
+}
+
+void Stepper::update(const at::Tensor& hyper, const Gradients& fresh) {
   {
     const Scope stage(Phase::reduce);
     for (const at::Tensor& sums : store_.sums()) ranks_.average(sums);
   }
   const Scope stage(Phase::update);
-  store_.update(hyper);
+  store_.update(hyper, fresh);
 }
 
 graph::Tree Stepper::whole_micro_batch(const Tree& inputs) {
@@ -108,8 +109,10 @@ graph::Tree Stepper::whole_micro_batch(const Tree& inputs) {
     const Scope stage(Phase::backward);
     return gradient.is_non_overlapping_and_dense() ? gradient : gradient.clone();
   });
-  backward(passed[0], result);
-  if (!inputs[1].is_nothing()) update(inputs[1].tensor());
+  Gradients gradients = backward(passed[0], result.gradients);
+  const bool needs_sums = micro_batches_ > 1 || ranks_.size() > 1 || inputs[1].is_nothing();
+  add(needs_sums ? std::exchange(gradients, {}) : Gradients{}, result.loss);
+  if (!inputs[1].is_nothing()) update(inputs[1].tensor(), gradients);
   return {};
 }
 
@@ -156,6 +159,10 @@ StepMode Stepper::run_network(const Tree& batch, const at::Tensor& hyper) {
 
 StepMode Stepper::run(const Tree& batch, const at::Tensor& hyper) {
   for (;; rewind()) {
+    {
+      const Scope stage(Phase::prepare);
+      store_.refresh_working_copy();
+    }
     const Tier tier = tiers_.running();
     rewind_point_.reset();
     try {

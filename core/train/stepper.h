@@ -34,8 +34,9 @@ class Stepper {
 
   Tree prepare_and_forward(const Tree& batch);
   LossAndGradients loss(const Tree& outputs, const Tree& batch);
-  void backward(const Tree& outputs, const LossAndGradients& from);
-  void update(const at::Tensor& hyper);
+  Gradients backward(const Tree& outputs, const Tree& of_outputs);
+  void add(const Gradients& gradients, const at::Tensor& loss);
+  void update(const at::Tensor& hyper, const Gradients& fresh = {});
   Tree whole_micro_batch(const Tree& inputs);
 
   run::StepMode run_whole(const Tree& batch, const at::Tensor& hyper, Wish wish);

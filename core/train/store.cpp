@@ -68,7 +68,7 @@ Store::Store(models::Parameters& parameters, graph::Device& device, at::ScalarTy
             {"control", control.to(floats)}};
   gradients_ = at::zeros({size_}, floats);
   sums_ = {trained_part(gradients_), control_field(offsetof(ops::Control, loss_sum)).unsqueeze(0)};
-  scratch_ = at::zeros({ops::update_scratch_size}, floats);
+  scratch_ = at::zeros({ops::partial_sums + ops::scratch_per_row * std::ssize(placed_)}, floats);
   owners_ = owners.to(device.where());
   bind(precision);
   freeze(config.freeze);
@@ -88,11 +88,11 @@ void Store::place(models::Parameters& parameters) {
 }
 
 void Store::bind(at::ScalarType precision) {
-  if (precision != at::kFloat)
-    working_ = at::zeros({trained_size_}, gradients_.options().dtype(precision));
+  const bool has_copy = precision != at::kFloat;
+  working_ = at::zeros({has_copy ? trained_size_ : 0}, gradients_.options().dtype(precision));
   for (auto& [parameter, offset] : placed_) {
     const bool is_low =
-        working_.defined() && parameter.role == Role::trained && !parameter.full_precision;
+        has_copy && parameter.role == Role::trained && !parameter.full_precision;
     const at::Tensor& flat =
         is_low ? working_ : state_[parameter.role == Role::counter ? "counters" : "values"];
     // To autograd it is a tensor of its own, not a view.
@@ -170,22 +170,27 @@ void Store::freeze(const std::string& modules) {
 }
 
 void Store::refresh_working_copy() {
-  if (working_.defined()) working_.copy_(trained_part(state_["values"]));
+  // Views share the counter, so it also tells of an edit to one weight.
+  const at::Tensor& values = state_["values"];
+  if (std::exchange(copied_version_, values._version()) != values._version())
+    working_.copy_(values.slice(0, 0, working_.numel()));
 }
 
-void Store::add_gradients(const std::vector<at::Tensor>& gradients) {
-  std::vector<at::Tensor> present;
-  std::vector<int64_t> offsets;
-  std::vector<int64_t> rows;
+Gradients Store::locate(const std::vector<at::Tensor>& gradients) const {
+  Gradients located;
   for (size_t index = 0; index < gradients.size(); ++index) {
     if (!gradients[index].defined()) continue;
-    rows.push_back(trainable_rows_[index]);
-    const bool channels_last = placed_[rows.back()].parameter.channels_last;
-    present.push_back(
-        (channels_last ? gradients[index].permute({0, 2, 3, 1}) : gradients[index]).contiguous());
-    offsets.push_back(placed_[rows.back()].offset);
+    const auto& [parameter, offset] = placed_[trainable_rows_[index]];
+    located.tensors.push_back(
+        (parameter.channels_last ? gradients[index].permute({0, 2, 3, 1}) : gradients[index]).contiguous());
+    located.offsets.push_back(offset);
+    located.rows.push_back(trainable_rows_[index]);
   }
-  ops::add_gradients(gradients_, state_["rows"], present, offsets, rows);
+  return located;
+}
+
+void Store::add_gradients(const Gradients& added) {
+  ops::add_gradients(gradients_, state_["rows"], added.tensors, added.offsets, added.rows);
 }
 
 at::Tensor Store::control_field(size_t byte_offset) const {
@@ -198,10 +203,10 @@ void Store::add_loss(const at::Tensor& loss) {
 
 at::Tensor Store::loss_scale() const { return control_field(offsetof(ops::Control, loss_scale)); }
 
-void Store::update(const at::Tensor& hyper) {
-  ops::update(state_["values"], gradients_, state_["first"], state_["second"], state_["ema"],
+void Store::update(const at::Tensor& hyper, const Gradients& fresh) {
+  ops::update(state_["values"], gradients_, state_["first"], state_["second"], state_["ema"], working_,
               state_["rows"], state_["control"], scratch_, owners_, hyper,
-              static_cast<int64_t>(rule_));
+              static_cast<int64_t>(rule_), fresh.tensors, fresh.offsets, fresh.rows);
 }
 
 void Store::clear_gradients() { gradients_.zero_(); }

@@ -14,6 +14,12 @@ namespace reprise::train {
 /// "control". Those that a run does not have are empty.
 using FlatState = std::map<std::string, at::Tensor>;
 
+/// The gradients that a backward gave, contiguous, and where they belong.
+struct Gradients {
+  std::vector<at::Tensor> tensors;
+  std::vector<int64_t> offsets, rows;
+};
+
 /// Parameters, buffers, gradients, optimizer state and EMA, as views of flat buffers that are
 /// allocated once. Buffers follow the trained parameters in "values".
 class Store {
@@ -32,15 +38,18 @@ class Store {
 
   /// The tensors of the parameters that are not frozen.
   const std::vector<at::Tensor>& trainable() const { return trainable_; }
-  /// Copies the fp32 weights into the low-precision ones that the network reads.
+  /// Copies the fp32 weights into the low-precision ones that the network reads, if an operator has
+  /// changed them in place. `update` keeps the copy fresh by itself. Not for a graph.
   void refresh_working_copy();
   /// One for each of `trainable()`; undefined where there is none.
-  void add_gradients(const std::vector<at::Tensor>& gradients);
+  Gradients locate(const std::vector<at::Tensor>& gradients) const;
+  void add_gradients(const Gradients& added);
   void add_loss(const at::Tensor& loss);
   at::Tensor loss_scale() const;
   /// What the micro-batches of a step add up: the gradients, and the loss.
   std::array<at::Tensor, 2> sums() const { return sums_; }
-  void update(const at::Tensor& hyper);
+  /// A step that has added no gradients can pass them here, which saves two passes over memory.
+  void update(const at::Tensor& hyper, const Gradients& fresh = {});
   /// Drops what an unfinished step has accumulated.
   void clear_gradients();
 
@@ -72,6 +81,7 @@ class Store {
   ops::Rule rule_;
   FlatState state_;
   at::Tensor gradients_, working_, owners_, scratch_;
+  int64_t copied_version_ = -1;
   std::array<at::Tensor, 2> sums_;
   std::vector<at::Tensor> trainable_;
   std::vector<int64_t> trainable_rows_;

@@ -2,10 +2,8 @@
 
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/arange.h>
-#include <ATen/ops/embedding.h>
 #include <ATen/ops/linear.h>
 #include <ATen/ops/pow.h>
-#include <ATen/ops/rms_norm.h>
 #include <ATen/ops/stack.h>
 #include <fmt/core.h>
 
@@ -21,7 +19,7 @@ using profile::Scope;
 
 Tensor project(const char* name, const Tensor& input, const Parameter& weight) {
   const Scope scope(name);
-  return at::linear(input, weight.tensor);
+  return ops::linear(input, weight.tensor);
 }
 
 }  // namespace
@@ -73,54 +71,51 @@ Tensor Network::turns(int64_t positions) const {
   return at::stack({angles.cos(), angles.sin()}).to(at::kFloat);
 }
 
-Tensor Network::normalize(const char* name, const Tensor& input, const Parameter& gain) const {
+Tensor Network::normalize(const char* name, ops::Residual& hidden, const Parameter& gain) const {
   const Scope scope(name);
-  return at::rms_norm(input, {sizes_.width}, gain.tensor, sizes_.norm_epsilon);
+  return ops::rms_norm(hidden, gain.tensor, sizes_.norm_epsilon);
 }
 
-Tensor Network::attention(int64_t index, const Tensor& input, const Tensor& turns,
-                          const Attend& attend) const {
+Tensor Network::attention(int64_t index, const Tensor& input, const Attend& attend) const {
   const Scope scope("self_attn");
   const Tensor packed = project("qkv_proj", input, layers_[index].query_key_value);
-  const ops::Heads heads = [&] {
-    const Scope rotary("rotary");
-    return ops::rotary_heads(packed.unflatten(2, {-1, sizes_.head_size}), turns,
-                             sizes_.query_heads);
-  }();
   const Tensor mixed = [&] {
     const Scope inner("attention");
-    return attend(index, heads).transpose(1, 2).flatten(2);
+    return attend(index, packed.unflatten(2, {-1, sizes_.head_size}));
   }();
   return project("o_proj", mixed, layers_[index].attention_output);
 }
 
 Tensor Network::logits(const Tensor& tokens, const Tensor& turns) const {
-  return logits(tokens, turns,
-                [](int64_t, const ops::Heads& heads) { return ops::causal_attention(heads); });
+  return logits(tokens, [&](int64_t, const Tensor& packed) {
+    return ops::attention(packed, turns, sizes_.query_heads, /*is_causal=*/true);
+  });
 }
 
-Tensor Network::logits(const Tensor& tokens, const Tensor& turns, const Attend& attend) const {
-  Tensor hidden;
+Tensor Network::logits(const Tensor& tokens, const Attend& attend) const {
+  Tensor normalized;
   {
     const Scope model("model");
+    ops::Residual hidden;
     {
       const Scope scope("embed_tokens");
-      hidden = at::embedding(embedding_->tensor, tokens);
+      hidden.stream = ops::embedding(embedding_->tensor, tokens);
     }
     for (int64_t index = 0; index < sizes_.layers; ++index) {
       const Layer& layer = layers_[index];
       const Scope scope(layer.name);
-      hidden = hidden + attention(index, normalize("input_layernorm", hidden, layer.attention_norm),
-                                  turns, attend);
-      const Tensor normalized = normalize("post_attention_layernorm", hidden, layer.mlp_norm);
+      normalized = normalize("input_layernorm", hidden, layer.attention_norm);
+      hidden.branch = attention(index, normalized, attend);
+      normalized = normalize("post_attention_layernorm", hidden, layer.mlp_norm);
       const Scope mlp("mlp");
-      hidden = hidden + project("down_proj",
-                                ops::swiglu(project("gate_up_proj", normalized, layer.gate_up)),
-                                layer.down);
+      hidden.branch = project(
+          "down_proj", ops::swiglu(project("gate_up_proj", normalized, layer.gate_up)), layer.down);
     }
-    hidden = normalize("norm", hidden, *final_norm_);
+    normalized = normalize("norm", hidden, *final_norm_);
   }
-  return project("lm_head", hidden, *head_);
+  const Scope scope("lm_head");
+  // A tied weight has two uses, which ops::linear does not allow.
+  return sizes_.tied ? at::linear(normalized, head_->tensor) : ops::linear(normalized, head_->tensor);
 }
 
 }  // namespace reprise::models::llama3

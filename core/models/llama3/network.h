@@ -9,8 +9,8 @@ namespace reprise::models::llama3 {
 /// Llama3 with Hugging Face's weight names and RoPE pairing.
 class Network {
  public:
-  /// Returns [batch, heads, tokens, head size] for one layer.
-  using Attend = std::function<at::Tensor(int64_t layer, const ops::Heads& heads)>;
+  /// Takes and returns for one layer what `ops::attention` does.
+  using Attend = std::function<at::Tensor(int64_t layer, const at::Tensor& packed)>;
 
   /// Declares the weights and allocates nothing.
   Network(const Architecture& sizes, Parameters& parameters);
@@ -21,7 +21,7 @@ class Network {
 
   /// From [batch, tokens] to [batch, tokens, vocabulary], with causal attention.
   at::Tensor logits(const at::Tensor& tokens, const at::Tensor& turns) const;
-  at::Tensor logits(const at::Tensor& tokens, const at::Tensor& turns, const Attend& attend) const;
+  at::Tensor logits(const at::Tensor& tokens, const Attend& attend) const;
 
  private:
   struct Layer {
@@ -30,9 +30,8 @@ class Network {
     const Parameter &mlp_norm, &gate_up, &down;
   };
 
-  at::Tensor normalize(const char* name, const at::Tensor& input, const Parameter& gain) const;
-  at::Tensor attention(int64_t index, const at::Tensor& input, const at::Tensor& turns,
-                       const Attend& attend) const;
+  at::Tensor normalize(const char* name, ops::Residual& hidden, const Parameter& gain) const;
+  at::Tensor attention(int64_t index, const at::Tensor& input, const Attend& attend) const;
 
   Architecture sizes_;
   const Parameter* embedding_;

@@ -36,12 +36,12 @@ class LlamaRecipe final : public Recipe {
   }
 
   Tree forward(const Tree& batch) override {
-    return network_.logits(batch.tensor().narrow(1, 0, config_.seq_len).contiguous(), turns_);
+    return network_.logits(batch.tensor().narrow(1, 0, config_.seq_len), turns_);
   }
 
   at::Tensor loss(const Tree& outputs, const Tree& batch) override {
     const at::Tensor labels = batch.tensor().narrow(1, 1, config_.seq_len);
-    return ops::cross_entropy(outputs.tensor().flatten(0, 1), labels.flatten()).mean();
+    return ops::cross_entropy(outputs.tensor(), labels);
   }
 
   Evaluation evaluate(const Repeat& repeat) override {

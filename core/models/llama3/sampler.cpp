@@ -31,18 +31,18 @@ at::Tensor Sampler::attend(int64_t layer, const ops::Heads& heads, const at::Ten
   const at::Tensor groups = heads.queries.reshape({keys.size(0), -1, size});
   const at::Tensor scores =
       at::baddbmm(mask, groups, keys.mT(), 1, 1 / std::sqrt(static_cast<double>(size)));
-  return scores.softmax(2).bmm(values).view({1, -1, 1, size});
+  return scores.softmax(2).bmm(values).view({1, 1, -1});
 }
 
 void Sampler::draw_next(const at::Tensor& noise) {
   const at::Tensor age = position_ - slots_;
   const at::Tensor is_current = (age == 0).unsqueeze(1);
   const at::Tensor mask = ((age >= 0) & (age < options_.context)).to(cache_.scalar_type()).log();
-  const at::Tensor logits =
-      network_.logits(tokens_.gather(0, position_).unsqueeze(0), turns_.index_select(1, position_),
-                      [&](int64_t layer, const ops::Heads& heads) {
-                        return attend(layer, heads, is_current, mask);
-                      });
+  const at::Tensor turns = turns_.index_select(1, position_);
+  const at::Tensor logits = network_.logits(
+      tokens_.gather(0, position_).unsqueeze(0), [&](int64_t layer, const at::Tensor& packed) {
+        return attend(layer, ops::rotary_heads(packed, turns, network_.sizes().query_heads), is_current, mask);
+      });
   const at::Tensor scores = logits.flatten().narrow(0, 0, options_.choices);
   const at::Tensor next = noise.add(scores, 1 / options_.temperature).argmax();
   at::where_out(tokens_, age == -1, next, tokens_);

@@ -7,7 +7,6 @@
 #include <ATen/ops/conv2d.h>
 #include <ATen/ops/eye.h>
 #include <ATen/ops/gelu.h>
-#include <ATen/ops/linear.h>
 #include <ATen/ops/silu.h>
 #include <ATen/ops/stack.h>
 #include <ATen/ops/tensor.h>
@@ -122,7 +121,7 @@ at::Tensor Backbone::Unit::operator()(const at::Tensor& map) const {
   const at::ScalarType type = weight->tensor.scalar_type();
   const at::Tensor convolved = at::conv2d(map.to(type).contiguous().permute({0, 3, 1, 2}),
                                           weight->tensor, {}, 1, weight->tensor.size(2) / 2);
-  return at::silu(norm(convolved.permute({0, 2, 3, 1}))).to(type);
+  return at::silu(norm({convolved.permute({0, 2, 3, 1})})).to(type);
 }
 
 at::Tensor Backbone::embed(const at::Tensor& images) const {
@@ -136,7 +135,7 @@ at::Tensor Backbone::embed(const at::Tensor& images) const {
                                  .reshape({batch, cells, patch, cells, patch * 3})
                                  .transpose(2, 3)
                                  .flatten(3);
-  const at::Tensor seen = at::linear(
+  const at::Tensor seen = ops::linear(
       patches, patch_weight_->tensor.permute({0, 2, 3, 1}).flatten(1), patch_bias_->tensor);
   const std::vector<at::Tensor> positions =
       without_lead(positions_->tensor.size(1) == cells * cells + 1
@@ -147,36 +146,35 @@ at::Tensor Backbone::embed(const at::Tensor& images) const {
                  1);
 }
 
-at::Tensor Backbone::run_block(int64_t index, at::Tensor tokens) const {
+void Backbone::run_block(int64_t index, ops::Residual& tokens) const {
   const profile::Scope scope(fmt::format("encoder.layer.{}", index));
   const Block& block = blocks_[index];
-  at::Tensor branch = block.norm1(tokens);
+  const at::ScalarType type = block.packed.weight->tensor.scalar_type();
+  at::Tensor branch = block.norm1.settle(tokens, type);
   {
     const profile::Scope attention("attention");
     const bool is_global = index > 0 && index % 3 == 0;
-    if (is_global) branch = branch.view({-1, 4 * tokens.size(1), vit_width});
-    const std::vector<at::Tensor> parts = block.packed(branch).chunk(3, 2);
-    branch = block.dense(self_attention(parts[0], parts[1], parts[2], vit_heads));
+    if (is_global) branch = branch.view({-1, 4 * branch.size(1), vit_width});
+    branch = block.dense(self_attention(block.packed(branch), vit_heads));
   }
-  tokens = at::addcmul(tokens, branch.view_as(tokens), block.scale1->tensor);
-  branch = block.norm2(tokens);
-  {
-    const profile::Scope mlp("mlp");
-    branch = block.fc2(at::gelu(block.fc1(branch)));
-  }
-  return at::addcmul(tokens, branch, block.scale2->tensor);
+  tokens = {tokens.stream, branch.view_as(tokens.stream), block.scale1->tensor};
+  branch = block.norm2.settle(tokens, type);
+  const profile::Scope mlp("mlp");
+  tokens = {tokens.stream, block.fc2(at::gelu(block.fc1(branch))), block.scale2->tensor};
 }
 
 at::Tensor Backbone::features(const at::Tensor& images) const {
   const profile::Scope scope("encoder.encoder");
-  at::Tensor tokens = embed(images);
+  ops::Residual tokens{embed(images)};
   std::vector<at::Tensor> taken;
   for (int64_t index = 0; index < vit_blocks; ++index) {
-    tokens = run_block(index, tokens);
-    if (index % 3 == 2) taken.push_back(tokens);
+    run_block(index, tokens);
+    if (index % 3 != 2) continue;
+    tokens = {tokens.sum()};
+    taken.push_back(tokens.stream);
   }
   const at::Tensor joined =
-      feature_norm_(at::stack(taken, 2)).flatten(2).to(entry_.weight->tensor.scalar_type());
+      feature_norm_({at::stack(taken, 2)}, entry_.weight->tensor.scalar_type()).flatten(2);
   return reassembled(without_lead(joined)[1], images.size(2) / patch);
 }
 
@@ -186,7 +184,7 @@ at::Tensor Backbone::operator()(const at::Tensor& images) const {
   const profile::Scope projector("projector.stages.0");
   std::vector<at::Tensor> parts = entry_(map).chunk(2, 3);
   for (const auto& [first, second] : stages_) parts.push_back(second(first(parts.back())));
-  return memory_norm_(exit_(at::cat(parts, 3))).to(map.scalar_type());
+  return memory_norm_({exit_(at::cat(parts, 3))}, map.scalar_type());
 }
 
 }  // namespace reprise::models::rfdetr

@@ -51,7 +51,7 @@ class Backbone {
   void declare_projector(const Layers& projector);
   /// [batch * 4, 1 + cells / 4, 384]: a sequence for each quarter.
   at::Tensor embed(const at::Tensor& images) const;
-  at::Tensor run_block(int64_t index, at::Tensor tokens) const;
+  void run_block(int64_t index, ops::Residual& tokens) const;
   at::Tensor features(const at::Tensor& images) const;
 
   const Parameter *class_token_, *positions_, *patch_weight_, *patch_bias_;

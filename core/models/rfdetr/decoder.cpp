@@ -160,14 +160,14 @@ Guesses Decoder::propose(const at::Tensor& memory, int64_t groups) const {
   const at::Tensor best = [&] {
     const at::NoGradGuard only_ranks;
     const at::Tensor logits = proposal_heads_.classes(
-        proposal_norm_(proposal_input_(tokens.flatten(0, 1).expand({groups, -1, -1}))));
+        proposal_norm_({proposal_input_(tokens.flatten(0, 1).expand({groups, -1, -1}))}));
     const at::Tensor scores = logits.amax(2).view({groups, batch, -1}).transpose(0, 1);
     return std::get<1>(scores.topk(count)).reshape({batch, -1});
   }();
   // A product selects as exactly as a gather, and its backward is deterministic.
   const at::Tensor chosen = (best.unsqueeze(2) == cells.numbers).to(tokens.dtype()).bmm(tokens);
   const at::Tensor encoded = proposal_norm_(
-      proposal_input_(chosen.unflatten(1, {groups, count}).transpose(0, 1).flatten(1, 2)));
+      {proposal_input_(chosen.unflatten(1, {groups, count}).transpose(0, 1).flatten(1, 2))});
   const auto by_image = [&](const at::Tensor& by_group) {
     return by_group.unflatten(1, {batch, count}).transpose(0, 1).unsqueeze(0);
   };
@@ -206,21 +206,20 @@ at::Tensor Decoder::run_layer(size_t index, const Queries& queries,
     const auto project = [&](const at::Tensor& input, size_t part) {
       const at::Tensor by_group =
           input.to(memory.dtype()).reshape({-1, group_queries, memory_width});
-      return at::linear(by_group, weights[part], biases[part]);
+      return ops::linear(by_group, weights[part], biases[part]);
     };
-    const std::vector<at::Tensor> placed = project(content + queries.positions, 0).chunk(2, 2);
-    branch =
-        layer.self_output(self_attention(placed[0], placed[1], project(content, 1), self_heads));
+    const at::Tensor placed = project(content + queries.positions, 0);
+    branch = layer.self_output(self_attention(at::cat({placed, project(content, 1)}, 2), self_heads));
   }
-  content = layer.norm1(content + branch.view(content.sizes()));
+  content = layer.norm1({content, branch.view(content.sizes())});
   {
     const profile::Scope attention("cross_attn");
     const at::Tensor values = layer.values(memory);
     branch = layer.cross_output(
         ops::deformable_attention(values, layer.reads(content + queries.positions), queries.boxes));
   }
-  content = layer.norm2(content + branch);
-  return layer.norm3(content + layer.feed_forward(content));
+  content = layer.norm2({content, branch});
+  return layer.norm3({content, layer.feed_forward(content)});
 }
 
 Decoder::Result Decoder::operator()(const at::Tensor& memory, int64_t groups) const {
@@ -235,7 +234,7 @@ Decoder::Result Decoder::operator()(const at::Tensor& memory, int64_t groups) co
     std::vector<at::Tensor> contents(layers_.size());
     for (size_t index = 0; index < layers_.size(); ++index)
       contents[index] = queries.content = run_layer(index, queries, memory);
-    decoded = norm_(at::stack(contents));
+    decoded = norm_({at::stack(contents)});
   }
   result.layers.logits = heads_.classes(decoded).unflatten(2, {groups, group_queries});
   const at::Tensor offsets = heads_.offsets(decoded);

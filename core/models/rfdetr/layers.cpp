@@ -2,10 +2,7 @@
 
 #include <ATen/ops/addcmul.h>
 #include <ATen/ops/baddbmm.h>
-#include <ATen/ops/layer_norm.h>
-#include <ATen/ops/linear.h>
 
-#include "ops/transformer.h"
 #include "profile/scope.h"
 
 namespace reprise::models::rfdetr {
@@ -22,18 +19,19 @@ at::Tensor copies_of(const Parameter& parameter, int64_t groups) {
 at::Tensor Linear::operator()(const at::Tensor& input) const {
   const profile::Scope scope(name);
   const at::Tensor cast = input.to(weight->tensor.scalar_type());
-  if (!is_grouped) return at::linear(cast, weight->tensor, bias->tensor);
+  if (!is_grouped) return ops::linear(cast, weight->tensor, bias->tensor);
   return at::baddbmm(copies_of(*bias, cast.size(0)), cast, copies_of(*weight, cast.size(0)).mT());
 }
 
-at::Tensor Norm::operator()(const at::Tensor& input) const {
+at::Tensor Norm::operator()(ops::Residual input, at::ScalarType type) const {
+  return settle(input, type);
+}
+
+at::Tensor Norm::settle(ops::Residual& sum, at::ScalarType type) const {
   const profile::Scope scope(name);
-  const at::Tensor cast = input.to(at::kFloat);
-  if (!is_grouped)
-    return at::layer_norm(cast, cast.size(-1), weight->tensor, bias->tensor, epsilon);
-  return at::addcmul(copies_of(*bias, cast.size(0)),
-                     at::layer_norm(cast, cast.size(-1), {}, {}, epsilon),
-                     copies_of(*weight, cast.size(0)));
+  if (!is_grouped) return ops::layer_norm(sum, weight->tensor, bias->tensor, epsilon, type);
+  const at::Tensor normal = ops::layer_norm(sum, {}, {}, epsilon, at::kFloat);
+  return at::addcmul(copies_of(*bias, normal.size(0)), normal, copies_of(*weight, normal.size(0))).to(type);
 }
 
 at::Tensor Mlp::operator()(at::Tensor input) const {
@@ -104,14 +102,8 @@ at::Tensor first_rows(const at::Tensor& tensor, int64_t count) {
   return tensor.size(0) == count ? tensor : tensor.narrow(0, 0, count);
 }
 
-at::Tensor self_attention(const at::Tensor& queries, const at::Tensor& keys,
-                          const at::Tensor& values, int64_t heads) {
-  const auto by_head = [&](const at::Tensor& all) {
-    return all.unflatten(2, {heads, -1}).transpose(1, 2);
-  };
-  return ops::attention({by_head(queries), by_head(keys), by_head(values)})
-      .transpose(1, 2)
-      .flatten(2);
+at::Tensor self_attention(const at::Tensor& packed, int64_t heads) {
+  return ops::attention(packed.unflatten(2, {3 * heads, -1}), {}, heads, /*is_causal=*/false);
 }
 
 }  // namespace reprise::models::rfdetr

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "models/parameter.h"
+#include "ops/transformer.h"
 
 /// As under autocast, products run in their weights' precision, and norms and sums in fp32.
 namespace reprise::models::rfdetr {
@@ -22,7 +23,9 @@ struct Norm {
   double epsilon = 0;
   bool is_grouped = false;
 
-  at::Tensor operator()(const at::Tensor& input) const;
+  at::Tensor operator()(ops::Residual input, at::ScalarType type = at::kFloat) const;
+  /// Adds the branch of `sum` to its stream on the way.
+  at::Tensor settle(ops::Residual& sum, at::ScalarType type) const;
 };
 
 /// With a ReLU between neighbours.
@@ -74,8 +77,8 @@ class Layers {
 /// Without the cost of a slice's backward where there are no more rows.
 at::Tensor first_rows(const at::Tensor& tensor, int64_t count);
 
-/// Attention among the tokens of each sequence. All are [sequences, tokens, channels].
-at::Tensor self_attention(const at::Tensor& queries, const at::Tensor& keys,
-                          const at::Tensor& values, int64_t heads);
+/// Attention among the tokens of each sequence. `packed` is [sequences, tokens, channels], with
+/// queries, keys and values side by side.
+at::Tensor self_attention(const at::Tensor& packed, int64_t heads);
 
 }  // namespace reprise::models::rfdetr

@@ -1,0 +1,377 @@
+// A warp owns 16 tokens of one head and sweeps over those they meet, which its block brings into
+// shared memory. The backward sweeps once for queries and once for keys, so no two blocks add to
+// the same gradient.
+
+#include "cuda/attention.h"
+#include "cuda/fragments.cuh"
+
+namespace reprise::cuda {
+namespace {
+
+constexpr int tokens_per_block = threads / 32 * 16;
+
+/// One head of one sequence.
+template <typename Scalar>
+struct Head {
+  Scalar* first;
+  int stride;
+
+  __device__ Scalar* operator[](int token) const { return first + int64_t{token} * stride; }
+};
+
+__device__ float turned(float value, float partner, float cos, float sin) {
+  return fmaf(value, cos, partner * sin);
+}
+
+template <typename Scalar, int Size>
+struct Tile {
+  static constexpr int lanes_per_token = Size / 8;
+  static constexpr int rounds = 2;
+  static constexpr int tokens = rounds * threads / lanes_per_token;
+
+  /// Keys and values, or queries and their outputs' gradients.
+  alignas(16) Scalar turned[tokens][Size + 8], plain[tokens][Size + 8];
+  /// Of queries alone. A drift is an output times its gradient.
+  alignas(16) float log_sums[tokens], drifts[tokens];
+};
+
+/// What fills a tile. Only queries have the last two.
+template <typename Scalar>
+struct Others {
+  Head<Scalar> turned, plain, outputs;
+  const float* log_sums;
+};
+
+template <typename Scalar, int Size, bool OwnsKeys>
+struct Warp {
+  using Rows = Fragment<Size>;
+  using Shared = Tile<Scalar, Size>;
+  using Eight = Pack<Scalar, 8>;
+
+  static constexpr float scale = Size == 16 ? 0.25F : Size == 32 ? 0.17677669529F : 0.125F;
+  static constexpr float scale_to_base_2 = scale * 1.44269504089F;
+
+  const AttentionCall& call;
+  Shared& tile;
+  int sequence;
+  /// Under a causal mask, the blocks with the most work start first.
+  int block_first = (OwnsKeys ? blockIdx.y : gridDim.y - 1 - blockIdx.y) * tokens_per_block;
+  int first = block_first + threadIdx.x / 32 * 16;
+
+  __device__ Head<Scalar> head_in(const void* all, int heads, int head) const {
+    auto* values = static_cast<Scalar*>(const_cast<void*>(all));
+    return {values + (int64_t{sequence} * call.tokens * heads + head) * Size, heads * Size};
+  }
+  __device__ Head<Scalar> packed(const void* all, int head) const {
+    return head_in(all, call.query_heads + 2 * call.key_heads, head);
+  }
+  __device__ Head<Scalar> output(const void* all, int head) const {
+    return head_in(all, call.query_heads, head);
+  }
+  __device__ float* log_sums(int head) const {
+    return call.log_sums + (int64_t{sequence} * call.query_heads + head) * call.tokens;
+  }
+  __device__ Others<Scalar> keys_for(int head) const {
+    const int key = call.query_heads + head / (call.query_heads / call.key_heads);
+    return {packed(call.packed, key), packed(call.packed, key + call.key_heads)};
+  }
+
+  /// Rows past the end repeat the last token, and are never stored.
+  __device__ int token(int half) const { return min(first + fragment_row(half), call.tokens - 1); }
+  __device__ bool has_token(int half) const { return first + fragment_row(half) < call.tokens; }
+
+  __device__ Rows load(const Head<Scalar>& head) const {
+    Rows rows;
+    rows.each([&](float& value, int group, int index) {
+      value = Pack<Scalar, 2>::load(head[token(index / 2)], fragment_column(group))[index % 2];
+    });
+    return rows;
+  }
+
+  __device__ void store(Rows rows, const Head<Scalar>& head, float factor) const {
+    rows.each([&](float& value, int group, int index) {
+      if (index % 2 != 0 || !has_token(index / 2)) return;
+      *reinterpret_cast<uint32_t*>(head[token(index / 2)] + fragment_column(group)) =
+          rounded_pair<Scalar>(value * factor, rows.at[group][index + 1] * factor);
+    });
+  }
+
+  /// The cosines and the sines from `channel` on.
+  template <int Count>
+  __device__ Pack<float, Count> turns(bool sines, int token, int channel) const {
+    return Pack<float, Count>::load(
+        call.turns, (int64_t{sines ? call.tokens : 0} + token) * (Size / 2) + channel % (Size / 2));
+  }
+
+  __device__ Rows turn(const Rows& rows, float direction) const {
+    if (!call.turns) return rows;
+    Rows result;
+    result.each([&](float& value, int group, int index) {
+      constexpr int half = Rows::groups / 2;
+      const int channel = fragment_column(group % half);
+      const float sin = turns<2>(true, token(index / 2), channel)[index % 2] * direction;
+      value = turned(rows.at[group][index], rows.at[group ^ half][index],
+                     turns<2>(false, token(index / 2), channel)[index % 2],
+                     group < half ? -sin : sin);
+    });
+    return result;
+  }
+
+  /// A thread's share of the next tile, which travels while the block works on the present one.
+  struct Share {
+    Eight turned[Shared::rounds], plain[Shared::rounds], outputs[Shared::rounds];
+    float log_sums[Shared::rounds];
+  };
+  __device__ static int share_row(int round) {
+    return (round * threads + threadIdx.x) / Shared::lanes_per_token;
+  }
+  __device__ static int share_channel() { return threadIdx.x % Shared::lanes_per_token * 8; }
+
+  __device__ int begin() const { return OwnsKeys && call.is_causal ? block_first : 0; }
+  __device__ int end() const {
+    return !OwnsKeys && call.is_causal ? min(block_first + tokens_per_block, call.tokens)
+                                       : call.tokens;
+  }
+
+  __device__ Share fetch(const Others<Scalar>& others, int start) const {
+    Share share;
+#pragma unroll
+    for (int round = 0; round < Shared::rounds; ++round) {
+      const int token = min(start + share_row(round), end() - 1);
+      share.turned[round] = Eight::load(others.turned[token], share_channel());
+      share.plain[round] = Eight::load(others.plain[token], share_channel());
+      if constexpr (OwnsKeys) {
+        share.outputs[round] = Eight::load(others.outputs[token], share_channel());
+        share.log_sums[round] = others.log_sums[token];
+      }
+    }
+    return share;
+  }
+
+  __device__ void turn(Share& share, int start) const {
+    const int channel = share_channel();
+#pragma unroll
+    for (int round = 0; round < Shared::rounds; ++round) {
+      const int token = min(start + share_row(round), end() - 1);
+      const auto cos = turns<8>(false, token, channel);
+      const auto sin = turns<8>(true, token, channel);
+      Eight& own = share.turned[round];
+      uint32_t words[4];
+      memcpy(words, &own, sizeof own);
+      for (uint32_t& word : words) word = __shfl_xor_sync(~0U, word, Shared::lanes_per_token / 2);
+      Eight partner;
+      memcpy(&partner, words, sizeof own);
+      const auto at = [&](int i) {
+        return turned(own[i], partner[i], cos[i], channel < Size / 2 ? -sin[i] : sin[i]);
+      };
+      for (int i = 0; i < 4; ++i) words[i] = rounded_pair<Scalar>(at(2 * i), at(2 * i + 1));
+      memcpy(&own, words, sizeof own);
+    }
+  }
+
+  __device__ void fill_tile(const Share& share) const {
+#pragma unroll
+    for (int round = 0; round < Shared::rounds; ++round) {
+      const int row = share_row(round);
+      share.turned[round].store(tile.turned[row], share_channel());
+      share.plain[round].store(tile.plain[row], share_channel());
+      if constexpr (OwnsKeys) {
+        float drift = 0;
+        for (int i = 0; i < 8; ++i) drift += share.plain[round][i] * share.outputs[round][i];
+        for (int distance = 1; distance < Shared::lanes_per_token; distance *= 2)
+          drift += __shfl_xor_sync(~0U, drift, distance);
+        if (share_channel() != 0) continue;
+        tile.drifts[row] = drift;
+        tile.log_sums[row] = share.log_sums[round];
+      }
+    }
+  }
+
+  /// Calls `visit` with the masked scores of each `Step` tokens, and their first row in the tile.
+  /// `share` is the first tile's.
+  template <int Step, typename Visit>
+  __device__ void sweep(const Operand<Scalar, Size>& own, const Others<Scalar>& others, Share share,
+                        Visit visit) const {
+    for (int start = begin(); start < end(); start += Shared::tokens) {
+      if (call.turns) turn(share, start);
+      __syncthreads();
+      fill_tile(share);
+      __syncthreads();
+      if (start + Shared::tokens < end()) share = fetch(others, start + Shared::tokens);
+      if (first >= call.tokens) continue;
+      const int from = OwnsKeys && call.is_causal ? max(start, first / Step * Step) : start;
+      const int to = min(start + Shared::tokens, !OwnsKeys && call.is_causal ? first + 16 : end());
+      for (int other = from; other < to; other += Step) {
+        Fragment<Step> scores;
+        own.add_product_with_transposed(scores, tile.turned + (other - start));
+        mask(scores, other);
+        visit(scores, other - start);
+      }
+    }
+  }
+
+  template <int Step>
+  __device__ void mask(Fragment<Step>& scores, int other) const {
+    const bool meets_diagonal = call.is_causal && other < first + 16 && first < other + Step;
+    if (!meets_diagonal && other + Step <= call.tokens) return;
+    scores.each([&](float& score, int group, int index) {
+      const int own = token(index / 2);
+      const int lowest = OwnsKeys && call.is_causal ? own : 0;
+      const int highest = !OwnsKeys && call.is_causal ? own : call.tokens - 1;
+      const int column = other + fragment_column(group) + index % 2;
+      if ((OwnsKeys && column < lowest) || column > highest) score = -INFINITY;
+    });
+  }
+};
+
+template <typename Scalar, int Size>
+__global__ void __launch_bounds__(threads, 2) attention(const __grid_constant__ AttentionCall call) {
+  __shared__ Tile<Scalar, Size> tile;
+  const Warp<Scalar, Size, false> warp{call, tile, static_cast<int>(blockIdx.x / call.query_heads)};
+  const int head = blockIdx.x % call.query_heads;
+  const Others<Scalar> keys = warp.keys_for(head);
+  await_earlier_kernels();
+  const auto share = warp.fetch(keys, 0);
+  const Operand<Scalar, Size> queries(warp.turn(warp.load(warp.packed(call.packed, head)), 1));
+
+  constexpr int step = Size == 64 ? 32 : 64;
+  Fragment<Size> mixed;
+  float largest[2] = {-INFINITY, -INFINITY};
+  float totals[2] = {};
+  warp.template sweep<step>(queries, keys, share, [&](Fragment<step>& scores, int row) {
+    float tops[2] = {-INFINITY, -INFINITY};
+    scores.each([&](float score, int, int i) { tops[i / 2] = fmaxf(tops[i / 2], score); });
+    float fades[2];
+    for (int half = 0; half < 2; ++half) {
+      const float top =
+          fmaxf(largest[half], across_fragment_row(tops[half], Larger{}) * warp.scale_to_base_2);
+      fades[half] = quick_exp2(largest[half] - top);
+      largest[half] = top;
+      totals[half] *= fades[half];
+    }
+    mixed.each([&](float& sum, int, int i) { sum *= fades[i / 2]; });
+    scores.each([&](float& score, int, int i) {
+      score = quick_exp2(fmaf(score, warp.scale_to_base_2, -largest[i / 2]));
+      totals[i / 2] += score;
+    });
+    Operand<Scalar, step>(scores).add_product(mixed, tile.plain + row);
+  });
+
+  for (int half = 0; half < 2; ++half) {
+    const float total = across_fragment_row(totals[half], Sum{});
+    totals[half] = __fdividef(1, total);
+    if (warp.has_token(half) && fragment_column(0) == 0)
+      warp.log_sums(head)[warp.token(half)] = largest[half] + __log2f(total);
+  }
+  mixed.each([&](float& sum, int, int i) { sum *= totals[i / 2]; });
+  warp.store(mixed, warp.output(call.output, head), 1);
+}
+
+constexpr int backward_step = 32;
+
+template <typename Scalar, int Size>
+__device__ void differentiate_queries(const Warp<Scalar, Size, false>& warp, int head,
+                                      const void* gradient, void* of_packed) {
+  const AttentionCall& call = warp.call;
+  const Others<Scalar> keys = warp.keys_for(head);
+  const auto share = warp.fetch(keys, 0);
+  const float log_sums[2] = {warp.log_sums(head)[warp.token(0)], warp.log_sums(head)[warp.token(1)]};
+  Fragment<Size> outer = warp.load(warp.output(gradient, head));
+  const Fragment<Size> outputs = warp.load(warp.output(call.output, head));
+  const Operand<Scalar, Size> queries(warp.turn(warp.load(warp.packed(call.packed, head)), 1));
+  const Operand<Scalar, Size> of_outputs(outer);
+  float drifts[2] = {};
+  outer.each([&](float value, int group, int i) { drifts[i / 2] += value * outputs.at[group][i]; });
+  for (float& drift : drifts) drift = across_fragment_row(drift, Sum{});
+
+  Fragment<Size> of_queries;
+  warp.template sweep<backward_step>(queries, keys, share, [&](auto& scores, int row) {
+    Fragment<backward_step> of_shares;
+    of_outputs.add_product_with_transposed(of_shares, warp.tile.plain + row);
+    scores.each([&](float& score, int group, int i) {
+      score = quick_exp2(fmaf(score, warp.scale_to_base_2, -log_sums[i / 2])) *
+              (of_shares.at[group][i] - drifts[i / 2]);
+    });
+    Operand<Scalar, backward_step>(scores).add_product(of_queries, warp.tile.turned + row);
+  });
+  warp.store(warp.turn(of_queries, -1), warp.packed(of_packed, head), warp.scale);
+}
+
+/// `key` counts among all packed heads.
+template <typename Scalar, int Size>
+__device__ void differentiate_keys(const Warp<Scalar, Size, true>& warp, int key,
+                                   const void* gradient, void* of_packed) {
+  const AttentionCall& call = warp.call;
+  const auto queries = [&](int head) {
+    return Others<Scalar>{warp.packed(call.packed, head), warp.output(gradient, head),
+                          warp.output(call.output, head), warp.log_sums(head)};
+  };
+  const int sharing = call.query_heads / call.key_heads;
+  int head = (key - call.query_heads) * sharing;
+  auto share = warp.fetch(queries(head), warp.begin());
+  const Operand<Scalar, Size> values(warp.load(warp.packed(call.packed, key + call.key_heads)));
+  const Operand<Scalar, Size> keys(warp.turn(warp.load(warp.packed(call.packed, key)), 1));
+
+  Fragment<Size> of_keys, of_values;
+  for (const int end = head + sharing;; share = warp.fetch(queries(head), warp.begin())) {
+    warp.template sweep<backward_step>(keys, queries(head), share, [&](auto& scores, int row) {
+      Fragment<backward_step> of_shares;
+      values.add_product_with_transposed(of_shares, warp.tile.plain + row);
+      scores.each([&](float& score, int group, int i) {
+        const auto of_query = [&](const float* all) {
+          return Pack<float, 2>::load(all, row + fragment_column(group))[i % 2];
+        };
+        score = quick_exp2(fmaf(score, warp.scale_to_base_2, -of_query(warp.tile.log_sums)));
+        of_shares.at[group][i] = score * (of_shares.at[group][i] - of_query(warp.tile.drifts));
+      });
+      Operand<Scalar, backward_step>(scores).add_product(of_values, warp.tile.plain + row);
+      Operand<Scalar, backward_step>(of_shares).add_product(of_keys, warp.tile.turned + row);
+    });
+    if (++head == end) break;
+  }
+  warp.store(warp.turn(of_keys, -1), warp.packed(of_packed, key), warp.scale);
+  warp.store(of_values, warp.packed(of_packed, key + call.key_heads), 1);
+}
+
+template <typename Scalar, int Size>
+__global__ void __launch_bounds__(threads, Size == 64 ? 1 : 2)
+    attention_backward(const __grid_constant__ AttentionCall call, const void* gradient,
+                       void* of_packed) {
+  __shared__ Tile<Scalar, Size> tile;
+  const int sequence = blockIdx.x / (call.query_heads + call.key_heads);
+  const int head = blockIdx.x % (call.query_heads + call.key_heads);
+  await_earlier_kernels();
+  if (head < call.query_heads) {
+    differentiate_queries<Scalar, Size>({call, tile, sequence}, head, gradient, of_packed);
+  } else {
+    differentiate_keys<Scalar, Size>({call, tile, sequence}, head, gradient, of_packed);
+  }
+}
+
+/// Calls `use` with a value of the type, the head size as a constant, and the grid for `heads`.
+template <typename Use>
+void with_head(const AttentionCall& call, int heads, Use use) {
+  const Grid grid{dim3(call.batch * heads, (call.tokens - 1) / tokens_per_block + 1)};
+  const auto with_size = [&](auto scalar) {
+    if (call.head_size == 16) use(scalar, std::integral_constant<int, 16>{}, grid);
+    if (call.head_size == 32) use(scalar, std::integral_constant<int, 32>{}, grid);
+    if (call.head_size == 64) use(scalar, std::integral_constant<int, 64>{}, grid);
+  };
+  call.type == Type::fp16 ? with_size(__half{}) : with_size(__nv_bfloat16{});
+}
+
+}  // namespace
+
+void launch_attention(const AttentionCall& call) {
+  with_head(call, call.query_heads, [&](auto scalar, auto size, const Grid& grid) {
+    launch(attention<decltype(scalar), size.value>, grid, call);
+  });
+}
+
+void launch_attention_backward(const AttentionCall& call, const void* gradient, void* of_packed) {
+  with_head(call, call.query_heads + call.key_heads, [&](auto scalar, auto size, const Grid& grid) {
+    launch(attention_backward<decltype(scalar), size.value>, grid, call, gradient, of_packed);
+  });
+}
+
+}  // namespace reprise::cuda

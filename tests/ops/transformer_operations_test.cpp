@@ -1,0 +1,220 @@
+#include <ATen/ATen.h>
+#include <torch/csrc/autograd/autograd.h>
+
+#include <random>
+
+#include "engine_support/harness.h"
+#include "ops/transformer.h"
+
+namespace reprise::testing {
+namespace {
+
+class TransformerOperations : public OnDevice {
+ protected:
+  using Tensor = at::Tensor;
+  using Tensors = std::vector<Tensor>;
+  using Form = std::function<Tensor(const Tensors&)>;
+
+  /// Compares `fused` on the device with `stock` in double on the host, forward and backward, and
+  /// with itself bit for bit.
+  void expect_same(const std::vector<std::vector<int64_t>>& shapes, const Form& fused,
+                   const Form& stock) {
+    const auto device = open_device();
+    for (const auto& [type, tolerance] :
+         {std::pair{at::kFloat, 1e-5}, {at::kHalf, 3e-3}, {at::kBFloat16, 2e-2}}) {
+      Tensors drawn;
+      for (const auto& shape : shapes) drawn.push_back(at::randn(shape).to(type));
+      Tensor outer;
+      const auto results_of = [&, type = type](const Form& form, const at::TensorOptions& options) {
+        Tensors inputs;
+        for (const Tensor& input : drawn)
+          inputs.push_back(input.to(options).detach().requires_grad_());
+        const Tensor output = form(inputs);
+        if (!outer.defined()) outer = at::randn(output.sizes()).to(type);
+        Tensors results = torch::autograd::grad({output}, inputs, {outer.to(output.options())});
+        results.push_back(output.detach());
+        for (Tensor& result : results) result = result.to(at::kCPU, at::kDouble);
+        return results;
+      };
+      const Tensors expected = results_of(stock, at::kDouble);
+      const Tensors first = results_of(fused, at::device(device->where()).dtype(type));
+      const Tensors second = results_of(fused, at::device(device->where()).dtype(type));
+      for (size_t index = 0; index < expected.size(); ++index) {
+        SCOPED_TRACE(c10::str("result ", index, " in ", type, " for ", drawn[0].sizes()));
+        const double usual = expected[index].square().mean().sqrt().item<double>();
+        ASSERT_EQ(first[index].sizes(), expected[index].sizes());
+        EXPECT_TRUE(first[index].allclose(expected[index], tolerance, 4 * tolerance * usual + 1e-6));
+        EXPECT_TRUE(!is_repeatable || first[index].equal(second[index]));
+      }
+    }
+  }
+
+  static Tensor turns_of(const Tensor& angles, const Tensor& like) {
+    return at::stack({angles.cos(), angles.sin()}).to(like.device());
+  }
+
+  /// From [batch, tokens, heads, size] to [batch, heads, tokens, size].
+  static Tensor turned(const Tensor& packed, const Tensor& angles, int64_t value_heads) {
+    const Tensor heads = packed.transpose(1, 2);
+    const auto halves = heads.slice(1, 0, -value_heads).chunk(2, 3);
+    const Tensor product =
+        at::complex(halves[0], halves[1]) * at::polar(at::ones_like(angles), angles);
+    return at::cat({at::cat({at::real(product), at::imag(product)}, 3), heads.slice(1, -value_heads)}, 1);
+  }
+
+  /// Cut from longer rows, as a batch's are. Some tokens are common, and some never come.
+  static Tensor draw_tokens(int64_t vocabulary, int64_t batch, int64_t length) {
+    return (at::rand({batch, length + 1}).pow(4) * (vocabulary - 0.5)).to(at::kInt);
+  }
+
+  int64_t up_to(int64_t most) { return 1 + static_cast<int64_t>(random() % most); }
+  /// Half of the sizes allow wide loads.
+  int64_t width(int64_t most) { return up_to(most) * (up_to(2) == 1 ? 8 : 1); }
+
+  std::mt19937 random{2027};  // NOLINT(bugprone-random-generator-seed)
+  bool is_repeatable = true;
+};
+
+TEST_P(TransformerOperations, SwigluMatchesStockOperators) {
+  for (int round = 0; round < 8; ++round) {
+    expect_same(
+        {{up_to(3), up_to(40), 2 * width(50)}}, [](const Tensors& x) { return ops::swiglu(x[0]); },
+        [](const Tensors& x) { return at::silu(x[0].chunk(2, -1)[0]) * x[0].chunk(2, -1)[1]; });
+  }
+}
+
+TEST_P(TransformerOperations, CrossEntropyMatchesStockOperators) {
+  for (int round = 0; round < 8; ++round) {
+    const int64_t classes = width(1500);
+    const Tensor tokens = draw_tokens(classes, up_to(3), up_to(10));
+    expect_same(
+        {{tokens.size(0), tokens.size(1) - 1, classes}},
+        [&](const Tensors& x) { return ops::cross_entropy(x[0], tokens.to(x[0].device()).slice(1, 1)); },
+        [&](const Tensors& x) {
+          return -x[0].log_softmax(2).gather(2, tokens.slice(1, 1).to(at::kLong).unsqueeze(2)).mean();
+        });
+  }
+}
+
+TEST_P(TransformerOperations, EmbeddingMatchesAProductWithOneHotRows) {
+  for (int round = 0; round < 8; ++round) {
+    const int64_t vocabulary = up_to(60);
+    // A CPU sums in the table's own type, which only short sums stand.
+    const Tensor tokens = draw_tokens(vocabulary, up_to(5), up_to(on_gpu() || getenv("EMU") ? 900 : 6));
+    expect_same(
+        {{vocabulary, width(80)}},
+        [&](const Tensors& x) { return ops::embedding(x[0], tokens.to(x[0].device()).slice(1, 1)); },
+        [&](const Tensors& x) {
+          return at::one_hot(tokens.slice(1, 1).to(at::kLong), vocabulary).to(at::kDouble).matmul(x[0]);
+        });
+  }
+}
+
+TEST_P(TransformerOperations, LinearMatchesStockOperators) {
+  for (int round = 0; round < 8; ++round) {
+    const int64_t inputs = width(10);
+    const int64_t outputs = width(30);
+    // A weight that is computed gets its gradient at once.
+    const auto weight = [&](const Tensor& leaf) { return round % 2 == 0 ? leaf : leaf * 2; };
+    expect_same(
+        {{up_to(3), up_to(400), inputs}, {outputs, inputs}, {outputs}},
+        [&](const Tensors& x) { return ops::linear(x[0], weight(x[1]), x[2]); },
+        [&](const Tensors& x) { return x[0].matmul(weight(x[1]).t()) + x[2]; });
+  }
+}
+
+TEST_P(TransformerOperations, RmsNormAddsItsBranchFirst) {
+  for (int round = 0; round < 8; ++round) {
+    const std::vector<int64_t> shape = {up_to(3), up_to(round == 0 ? 1500 : 20),
+                                        round == 1 ? 4096 : 8 + width(round == 0 ? 4 : 150)};
+    const auto stock = [](const Tensor& sum, const Tensor& gain) {
+      return at::stack({sum, sum * (sum.square().mean(-1, true) + 0.1).rsqrt() * gain});
+    };
+    const auto fused = [](ops::Residual residual, const Tensor& gain) {
+      const Tensor normalized = ops::rms_norm(residual, gain, 0.1);
+      return at::stack({residual.sum(), normalized});
+    };
+    expect_same(
+        {shape, shape, {shape[2]}}, [&](const Tensors& x) { return fused({x[0], x[1]}, x[2]); },
+        [&](const Tensors& x) { return stock(x[0] + x[1], x[2]); });
+    expect_same(
+        {shape, {shape[2]}}, [&](const Tensors& x) { return fused({x[0]}, x[1]); },
+        [&](const Tensors& x) { return stock(x[0], x[1]); });
+  }
+}
+
+TEST_P(TransformerOperations, LayerNormAddsAScaledBranchAndMixesTypes) {
+  for (int round = 0; round < 8; ++round) {
+    const std::vector<int64_t> shape = {up_to(3), up_to(round == 0 ? 1500 : 20),
+                                        8 + width(round == 0 ? 4 : 150)};
+    const int64_t channels = shape[2];
+    expect_same(
+        {shape, shape, {channels}, {channels}, {channels}},
+        [&](const Tensors& x) {
+          ops::Residual residual{x[0].to(at::kFloat) + 3, x[1], x[2].to(at::kFloat)};
+          const Tensor normalized = ops::layer_norm(residual, x[3].to(at::kFloat), x[4].to(at::kFloat),
+                                                    0.1, x[1].scalar_type());
+          return round % 2 == 0 ? normalized : normalized + residual.sum();
+        },
+        [&](const Tensors& x) {
+          const Tensor sum = x[0] + 3 + x[1] * x[2];
+          return at::layer_norm(sum, channels, x[3], x[4], 0.1) + sum * (round % 2);
+        });
+    expect_same(
+        {shape},
+        [&](const Tensors& x) {
+          ops::Residual residual{x[0]};
+          return ops::layer_norm(residual, {}, {}, 0.1, at::kFloat);
+        },
+        [&](const Tensors& x) { return at::layer_norm(x[0], channels, {}, {}, 0.1); });
+  }
+}
+
+TEST_P(TransformerOperations, RotaryMatchesComplexMultiplication) {
+  for (int round = 0; round < 8; ++round) {
+    const int64_t keys = up_to(3);
+    const int64_t queries = keys * up_to(3);
+    const Tensor angles = at::rand({up_to(20), width(5)}) * 6;
+    expect_same(
+        {{up_to(3), angles.size(0), queries + 2 * keys, 2 * angles.size(1)}},
+        [&](const Tensors& x) {
+          const auto heads = ops::rotary_heads(x[0], turns_of(angles, x[0]), queries);
+          return at::cat({heads.queries, heads.keys, heads.values}, 1);
+        },
+        [&](const Tensors& x) { return turned(x[0], angles, keys); });
+  }
+}
+
+TEST_P(TransformerOperations, AttentionMatchesASoftmaxOfProducts) {
+  // LibTorch's own backward, which serves other types and sizes, adds in any order.
+  is_repeatable = false;
+  for (int round = 0; round < 16; ++round) {
+    const int64_t size = std::array{16, 32, 64, 24}[round % 4];
+    const bool is_causal = round / 4 != 1;
+    const bool is_turned = round / 4 != 2;
+    const int64_t keys = up_to(2);
+    const int64_t queries = keys * up_to(3);
+    const int64_t tokens = round < 12 ? up_to(9000 / size) : std::array{256, 1, 128, 2}[round % 4];
+    const Tensor angles = at::rand({tokens, size / 2}) * (is_turned ? 6 : 0);
+    expect_same(
+        {{up_to(2), tokens, queries + 2 * keys, size}},
+        [&](const Tensors& x) {
+          return ops::attention(x[0], is_turned ? turns_of(angles, x[0]) : Tensor(), queries, is_causal);
+        },
+        [&](const Tensors& x) {
+          const Tensors heads = turned(x[0], angles, keys).split_with_sizes({queries, keys, keys}, 1);
+          Tensor scores = heads[0].matmul(heads[1].repeat_interleave(queries / keys, 1).mT());
+          if (is_causal) scores = scores + at::ones({tokens, tokens}).tril().log();
+          return (scores / std::sqrt(size))
+              .softmax(3)
+              .matmul(heads[2].repeat_interleave(queries / keys, 1))
+              .transpose(1, 2)
+              .flatten(2);
+        });
+  }
+}
+
+RUN_ON_BOTH_DEVICES(TransformerOperations);
+
+}  // namespace
+}  // namespace reprise::testing
