@@ -9,9 +9,14 @@ reprise_layer(cuda OBJECT
           compose.cu copy.cu optimizer.cu transformer.cu
           assignment.cu deformable.cu
           attention.cpp linear.cpp row_norm.cpp transformer.cpp
-          attention.cu linear.cu row_norm.cu
+          weight_gradients.cpp attention.cu batches.cu rotary.cu row_norm.cu
   PUBLIC reprise_graph reprise_ops LibTorch::cuda CUDA::cudart ${CUPTI_LIBRARY})
 target_include_directories(reprise_cuda SYSTEM PUBLIC ${CUPTI_INCLUDE_DIR})
+
+# LibTorch's own is best, since the two share handles.
+find_library(CUBLAS_LIBRARY NAMES libcublas.so.13 REQUIRED
+  HINTS ${LibTorch_INCLUDE_DIR}/../../nvidia/cu13/lib ${CUDAToolkit_LIBRARY_DIR})
+target_link_libraries(reprise_cuda PUBLIC ${CUBLAS_LIBRARY})
 
 # The layout of LibTorch's NCCL classes follows NCCL's version, so the wheel's own header is best.
 find_path(NCCL_INCLUDE_DIR nccl.h REQUIRED

@@ -12,15 +12,17 @@ inline at::Tensor aligned(const at::Tensor& tensor) {
   return suits ? tensor.variable_data() : tensor.detach().clone(at::MemoryFormat::Contiguous);
 }
 
-inline Array array_of(const at::Tensor& tensor) {
-  return tensor.defined() ? Array{tensor.data_ptr(), type_of(tensor)} : Array{};
+inline void* address_of(const at::Tensor& tensor) {
+  return tensor.defined() ? tensor.data_ptr() : nullptr;
 }
+
+inline Array array_of(const at::Tensor& tensor) { return {tensor.data_ptr(), type_of(tensor)}; }
 
 inline at::TensorOptions floats_like(const at::Tensor& tensor) {
   return tensor.options().dtype(at::kFloat);
 }
 
-/// Whether autograd only hands their gradients on, so that those may be made aside.
+/// Whether autograd only hands their gradients on, so that those may come late.
 inline bool are_leaves(const Tensors& weights) {
   return std::ranges::all_of(
       weights, [](const at::Tensor& weight) { return !weight.defined() || weight.is_leaf(); });

@@ -1,5 +1,6 @@
 #include "cuda/attention.h"
 
+#include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
 #include <torch/library.h>
@@ -10,11 +11,42 @@
 namespace reprise::cuda {
 namespace {
 
+/// Takes queries, keys and values, and returns them side by side.
+at::Tensor rotated(Tensors parts, const at::Tensor& turns, float direction) {
+  for (at::Tensor& part : parts) part = part.stride(3) == 1 ? part : part.contiguous();
+  const auto heads_of = [](const at::Tensor& part) {
+    return RotateArguments::Heads{part.const_data_ptr(), part.stride(0), part.stride(1),
+                                  part.stride(2), static_cast<int32_t>(part.size(2))};
+  };
+  const at::Tensor& keys = parts[1];
+  const int64_t heads = parts[0].size(2) + 2 * keys.size(2);
+  at::Tensor output = at::empty({keys.size(0), keys.size(1), heads, keys.size(3)}, keys.options());
+  TORCH_CHECK(turns.sizes() == at::IntArrayRef({2, keys.size(1), keys.size(3) / 2}));
+  launch_rotate(type_of(output), {heads_of(parts[0]), heads_of(parts[1]), heads_of(parts[2]),
+                                  turns.const_data_ptr<float>(), output.data_ptr(), keys.size(0),
+                                  keys.size(1), static_cast<int32_t>(keys.size(3)), direction});
+  return output;
+}
+
+Tensors fused_rotate(const at::Tensor& packed, const at::Tensor& turns, int64_t query_heads) {
+  const at::Tensor angles = aligned(turns);
+  Tensors heads = [&] {
+    const at::AutoDispatchBelowADInplaceOrView as_new_tensors;
+    return ops::split_heads(rotated(ops::split_heads(packed, query_heads), angles, 1), query_heads);
+  }();
+  attach_backward("RotateBackward", {packed}, heads,
+                  [angles](const Tensors& gradients, const std::vector<bool>& /*wanted*/) {
+                    return Tensors{rotated(gradients, angles, -1)};
+                  });
+  return heads;
+}
+
 /// Where tests/bench/transformer_bench.cpp finds the kernels faster than LibTorch's.
 bool has_attention_kernel(const at::Tensor& packed) {
   static const int TEMP_longest = std::getenv("LONGEST") ? atoi(std::getenv("LONGEST")) : 256;
   const int64_t size = packed.size(3);
   return compiled_capability() >= 80 && has_kernels(packed) && packed.element_size() == 2 &&
+         packed.size(0) < 1 << 16 &&
          (size == 16 || size == 32 || (size == 64 && packed.size(1) <= TEMP_longest));
 }
 
@@ -22,15 +54,17 @@ at::Tensor fused_attention(const at::Tensor& input, const at::Tensor& turns, int
                            bool is_causal) {
   if (!has_attention_kernel(input))
     return ops::plain::attention(input, turns, query_heads, is_causal);
-  const at::Tensor packed = aligned(input);
   const at::Tensor angles = aligned(turns);
+  const at::Tensor packed = turns.defined()
+                                ? rotated(ops::split_heads(input.detach(), query_heads), angles, 1)
+                                : aligned(input);
   const auto size = [&](int dimension) { return static_cast<int32_t>(packed.size(dimension)); };
   const auto queries = static_cast<int32_t>(query_heads);
   at::Tensor output = at::empty({size(0), size(1), query_heads * size(3)}, packed.options());
   const at::Tensor log_sums = at::empty({size(0), queries, size(1)}, floats_like(packed));
   const AttentionCall call{.type = type_of(packed),
                            .packed = packed.const_data_ptr(),
-                           .turns = angles.defined() ? angles.const_data_ptr<float>() : nullptr,
+                           .turns = static_cast<const float*>(address_of(angles)),
                            .output = output.data_ptr(),
                            .log_sums = log_sums.data_ptr<float>(),
                            .batch = size(0),
@@ -53,6 +87,9 @@ at::Tensor fused_attention(const at::Tensor& input, const at::Tensor& turns, int
 
 }  // namespace
 
-TORCH_LIBRARY_IMPL(reprise, AutogradCUDA, library) { library.impl("attention", fused_attention); }
+TORCH_LIBRARY_IMPL(reprise, AutogradCUDA, library) {
+  library.impl("rotate", fused_rotate);
+  library.impl("attention", fused_attention);
+}
 
 }  // namespace reprise::cuda

@@ -19,18 +19,14 @@ struct Head {
   __device__ Scalar* operator[](int token) const { return first + int64_t{token} * stride; }
 };
 
-__device__ float turned(float value, float partner, float cos, float sin) {
-  return fmaf(value, cos, partner * sin);
-}
-
 template <typename Scalar, int Size>
 struct Tile {
+  static constexpr int tokens = Size == 64 ? 64 : 128;
   static constexpr int lanes_per_token = Size / 8;
-  static constexpr int rounds = 2;
-  static constexpr int tokens = rounds * threads / lanes_per_token;
+  static constexpr int rounds = tokens * lanes_per_token / threads;
 
   /// Keys and values, or queries and their outputs' gradients.
-  alignas(16) Scalar turned[tokens][Size + 8], plain[tokens][Size + 8];
+  alignas(16) Scalar scored[tokens][Size + 8], mixed[tokens][Size + 8];
   /// Of queries alone. A drift is an output times its gradient.
   alignas(16) float log_sums[tokens], drifts[tokens];
 };
@@ -38,7 +34,7 @@ struct Tile {
 /// What fills a tile. Only queries have the last two.
 template <typename Scalar>
 struct Others {
-  Head<Scalar> turned, plain, outputs;
+  Head<Scalar> scored, mixed, outputs;
   const float* log_sums;
 };
 
@@ -46,17 +42,21 @@ template <typename Scalar, int Size, bool OwnsKeys>
 struct Warp {
   using Rows = Fragment<Size>;
   using Shared = Tile<Scalar, Size>;
-  using Eight = Pack<Scalar, 8>;
+  using Eight = Fetched<Pack<Scalar, 8>>;
 
   static constexpr float scale = Size == 16 ? 0.25F : Size == 32 ? 0.17677669529F : 0.125F;
   static constexpr float scale_to_base_2 = scale * 1.44269504089F;
 
   const AttentionCall& call;
-  Shared& tile;
-  int sequence;
+  Shared (&tiles)[2];
+  int sequence = blockIdx.y;
   /// Under a causal mask, the blocks with the most work start first.
-  int block_first = (OwnsKeys ? blockIdx.y : gridDim.y - 1 - blockIdx.y) * tokens_per_block;
+  int block_first = (OwnsKeys ? blockIdx.z : gridDim.z - 1 - blockIdx.z) * tokens_per_block;
   int first = block_first + threadIdx.x / 32 * 16;
+  unsigned turn = 0;  ///< Of the tiles.
+  /// What this thread holds of the queries in the tile that is on its way.
+  Eight coming_outputs[Shared::rounds] = {};
+  float coming_log_sums[Shared::rounds] = {};
 
   __device__ Head<Scalar> head_in(const void* all, int heads, int head) const {
     auto* values = static_cast<Scalar*>(const_cast<void*>(all));
@@ -72,7 +72,8 @@ struct Warp {
     return call.log_sums + (int64_t{sequence} * call.query_heads + head) * call.tokens;
   }
   __device__ Others<Scalar> keys_for(int head) const {
-    const int key = call.query_heads + head / (call.query_heads / call.key_heads);
+    const int key =
+        call.query_heads + static_cast<unsigned>(head * call.key_heads) / call.query_heads;
     return {packed(call.packed, key), packed(call.packed, key + call.key_heads)};
   }
 
@@ -80,12 +81,8 @@ struct Warp {
   __device__ int token(int half) const { return min(first + fragment_row(half), call.tokens - 1); }
   __device__ bool has_token(int half) const { return first + fragment_row(half) < call.tokens; }
 
-  __device__ Rows load(const Head<Scalar>& head) const {
-    Rows rows;
-    rows.each([&](float& value, int group, int index) {
-      value = Pack<Scalar, 2>::load(head[token(index / 2)], fragment_column(group))[index % 2];
-    });
-    return rows;
+  __device__ Operand<Scalar, Size> load(const Head<Scalar>& head) const {
+    return {head[token(0)], head[token(1)]};
   }
 
   __device__ void store(Rows rows, const Head<Scalar>& head, float factor) const {
@@ -96,32 +93,21 @@ struct Warp {
     });
   }
 
-  /// The cosines and the sines from `channel` on.
-  template <int Count>
-  __device__ Pack<float, Count> turns(bool sines, int token, int channel) const {
-    return Pack<float, Count>::load(
-        call.turns, (int64_t{sines ? call.tokens : 0} + token) * (Size / 2) + channel % (Size / 2));
-  }
-
-  __device__ Rows turn(const Rows& rows, float direction) const {
+  __device__ Rows turned_back(const Rows& rows) const {
     if (!call.turns) return rows;
     Rows result;
     result.each([&](float& value, int group, int index) {
       constexpr int half = Rows::groups / 2;
-      const int channel = fragment_column(group % half);
-      const float sin = turns<2>(true, token(index / 2), channel)[index % 2] * direction;
-      value = turned(rows.at[group][index], rows.at[group ^ half][index],
-                     turns<2>(false, token(index / 2), channel)[index % 2],
-                     group < half ? -sin : sin);
+      const auto angle = [&](int first_row) {
+        const int at = (first_row + token(index / 2)) * (Size / 2) + fragment_column(group % half);
+        return Pack<float, 2>::load(call.turns, at)[index % 2];
+      };
+      const float sin = group < half ? angle(call.tokens) : -angle(call.tokens);
+      value = rows.at[group][index] * angle(0) + rows.at[group ^ half][index] * sin;
     });
     return result;
   }
 
-  /// A thread's share of the next tile, which travels while the block works on the present one.
-  struct Share {
-    Eight turned[Shared::rounds], plain[Shared::rounds], outputs[Shared::rounds];
-    float log_sums[Shared::rounds];
-  };
   __device__ static int share_row(int round) {
     return (round * threads + threadIdx.x) / Shared::lanes_per_token;
   }
@@ -133,79 +119,58 @@ struct Warp {
                                        : call.tokens;
   }
 
-  __device__ Share fetch(const Others<Scalar>& others, int start) const {
-    Share share;
+  __device__ void fetch(const Others<Scalar>& others, int start) {
+    Shared& tile = tiles[turn % 2];
 #pragma unroll
     for (int round = 0; round < Shared::rounds; ++round) {
-      const int token = min(start + share_row(round), end() - 1);
-      share.turned[round] = Eight::load(others.turned[token], share_channel());
-      share.plain[round] = Eight::load(others.plain[token], share_channel());
+      const int row = share_row(round), channel = share_channel();
+      const int token = min(start + row, end() - 1);
+      copy_async(&tile.scored[row][channel], others.scored[token] + channel, true);
+      copy_async(&tile.mixed[row][channel], others.mixed[token] + channel, true);
       if constexpr (OwnsKeys) {
-        share.outputs[round] = Eight::load(others.outputs[token], share_channel());
-        share.log_sums[round] = others.log_sums[token];
+        coming_outputs[round] = {others.outputs[token], channel, true};
+        coming_log_sums[round] = others.log_sums[token];
       }
     }
-    return share;
+    close_copy_group();
   }
 
-  __device__ void turn(Share& share, int start) const {
-    const int channel = share_channel();
+  __device__ void receive(Shared& tile) const {
+    await_copy_groups<0>();
 #pragma unroll
-    for (int round = 0; round < Shared::rounds; ++round) {
-      const int token = min(start + share_row(round), end() - 1);
-      const auto cos = turns<8>(false, token, channel);
-      const auto sin = turns<8>(true, token, channel);
-      Eight& own = share.turned[round];
-      uint32_t words[4];
-      memcpy(words, &own, sizeof own);
-      for (uint32_t& word : words) word = __shfl_xor_sync(~0U, word, Shared::lanes_per_token / 2);
-      Eight partner;
-      memcpy(&partner, words, sizeof own);
-      const auto at = [&](int i) {
-        return turned(own[i], partner[i], cos[i], channel < Size / 2 ? -sin[i] : sin[i]);
-      };
-      for (int i = 0; i < 4; ++i) words[i] = rounded_pair<Scalar>(at(2 * i), at(2 * i + 1));
-      memcpy(&own, words, sizeof own);
-    }
-  }
-
-  __device__ void fill_tile(const Share& share) const {
-#pragma unroll
-    for (int round = 0; round < Shared::rounds; ++round) {
+    for (int round = 0; OwnsKeys && round < Shared::rounds; ++round) {
       const int row = share_row(round);
-      share.turned[round].store(tile.turned[row], share_channel());
-      share.plain[round].store(tile.plain[row], share_channel());
-      if constexpr (OwnsKeys) {
-        float drift = 0;
-        for (int i = 0; i < 8; ++i) drift += share.plain[round][i] * share.outputs[round][i];
-        for (int distance = 1; distance < Shared::lanes_per_token; distance *= 2)
-          drift += __shfl_xor_sync(~0U, drift, distance);
-        if (share_channel() != 0) continue;
-        tile.drifts[row] = drift;
-        tile.log_sums[row] = share.log_sums[round];
-      }
+      const Eight gradients(tile.mixed[row], share_channel(), true);
+      float drift = 0;
+      for (int i = 0; i < 8; ++i) drift += gradients[i] * coming_outputs[round][i];
+      for (int distance = 1; distance < Shared::lanes_per_token; distance *= 2)
+        drift += __shfl_xor_sync(~0U, drift, distance);
+      if (share_channel() != 0) continue;
+      tile.drifts[row] = drift;
+      tile.log_sums[row] = coming_log_sums[round];
     }
+    __syncthreads();
   }
 
-  /// Calls `visit` with the masked scores of each `Step` tokens, and their first row in the tile.
-  /// `share` is the first tile's.
+  __device__ void begin_sweep(const Others<Scalar>& others) { fetch(others, begin()); }
+
+  /// Calls `visit` with the masked scores of each `Step` tokens, their tile and their first row.
   template <int Step, typename Visit>
-  __device__ void sweep(const Operand<Scalar, Size>& own, const Others<Scalar>& others, Share share,
-                        Visit visit) const {
+  __device__ void sweep(const Operand<Scalar, Size>& own, const Others<Scalar>& others,
+                        Visit visit) {
     for (int start = begin(); start < end(); start += Shared::tokens) {
-      if (call.turns) turn(share, start);
-      __syncthreads();
-      fill_tile(share);
-      __syncthreads();
-      if (start + Shared::tokens < end()) share = fetch(others, start + Shared::tokens);
+      Shared& tile = tiles[turn++ % 2];
+      receive(tile);
+      if (start + Shared::tokens < end()) fetch(others, start + Shared::tokens);
       if (first >= call.tokens) continue;
       const int from = OwnsKeys && call.is_causal ? max(start, first / Step * Step) : start;
       const int to = min(start + Shared::tokens, !OwnsKeys && call.is_causal ? first + 16 : end());
+#pragma unroll 1
       for (int other = from; other < to; other += Step) {
         Fragment<Step> scores;
-        own.add_product_with_transposed(scores, tile.turned + (other - start));
+        own.add_product_with_transposed(scores, tile.scored + (other - start));
         mask(scores, other);
-        visit(scores, other - start);
+        visit(scores, tile, other - start);
       }
     }
   }
@@ -225,20 +190,21 @@ struct Warp {
 };
 
 template <typename Scalar, int Size>
-__global__ void __launch_bounds__(threads, 2) attention(const __grid_constant__ AttentionCall call) {
-  __shared__ Tile<Scalar, Size> tile;
-  const Warp<Scalar, Size, false> warp{call, tile, static_cast<int>(blockIdx.x / call.query_heads)};
-  const int head = blockIdx.x % call.query_heads;
+__global__ void __launch_bounds__(threads, Size == 64 ? 2 : 3)
+    attention(const __grid_constant__ AttentionCall call) {
+  __shared__ Tile<Scalar, Size> tiles[2];
+  Warp<Scalar, Size, false> warp{call, tiles};
+  const int head = blockIdx.x;
   const Others<Scalar> keys = warp.keys_for(head);
   await_earlier_kernels();
-  const auto share = warp.fetch(keys, 0);
-  const Operand<Scalar, Size> queries(warp.turn(warp.load(warp.packed(call.packed, head)), 1));
+  const auto queries = warp.load(warp.packed(call.packed, head));
+  warp.begin_sweep(keys);
 
   constexpr int step = Size == 64 ? 32 : 64;
   Fragment<Size> mixed;
   float largest[2] = {-INFINITY, -INFINITY};
   float totals[2] = {};
-  warp.template sweep<step>(queries, keys, share, [&](Fragment<step>& scores, int row) {
+  warp.template sweep<step>(queries, keys, [&](auto& scores, const auto& tile, int row) {
     float tops[2] = {-INFINITY, -INFINITY};
     scores.each([&](float score, int, int i) { tops[i / 2] = fmaxf(tops[i / 2], score); });
     float fades[2];
@@ -254,7 +220,7 @@ __global__ void __launch_bounds__(threads, 2) attention(const __grid_constant__ 
       score = quick_exp2(fmaf(score, warp.scale_to_base_2, -largest[i / 2]));
       totals[i / 2] += score;
     });
-    Operand<Scalar, step>(scores).add_product(mixed, tile.plain + row);
+    Operand<Scalar, step>(scores).add_product(mixed, tile.mixed + row);
   });
 
   for (int half = 0; half < 2; ++half) {
@@ -270,88 +236,87 @@ __global__ void __launch_bounds__(threads, 2) attention(const __grid_constant__ 
 constexpr int backward_step = 32;
 
 template <typename Scalar, int Size>
-__device__ void differentiate_queries(const Warp<Scalar, Size, false>& warp, int head,
+__device__ void differentiate_queries(Warp<Scalar, Size, false> warp, int head,
                                       const void* gradient, void* of_packed) {
   const AttentionCall& call = warp.call;
+  const float log_sums[2] = {warp.log_sums(head)[warp.token(0)],
+                             warp.log_sums(head)[warp.token(1)]};
+  const auto queries = warp.load(warp.packed(call.packed, head));
+  const auto outputs = warp.load(warp.output(call.output, head));
+  const auto of_outputs = warp.load(warp.output(gradient, head));
   const Others<Scalar> keys = warp.keys_for(head);
-  const auto share = warp.fetch(keys, 0);
-  const float log_sums[2] = {warp.log_sums(head)[warp.token(0)], warp.log_sums(head)[warp.token(1)]};
-  Fragment<Size> outer = warp.load(warp.output(gradient, head));
-  const Fragment<Size> outputs = warp.load(warp.output(call.output, head));
-  const Operand<Scalar, Size> queries(warp.turn(warp.load(warp.packed(call.packed, head)), 1));
-  const Operand<Scalar, Size> of_outputs(outer);
+  warp.begin_sweep(keys);
+  Fragment<Size> of_queries;
   float drifts[2] = {};
-  outer.each([&](float value, int group, int i) { drifts[i / 2] += value * outputs.at[group][i]; });
+  of_queries.each(
+      [&](float, int group, int i) { drifts[i / 2] += of_outputs(group, i) * outputs(group, i); });
   for (float& drift : drifts) drift = across_fragment_row(drift, Sum{});
 
-  Fragment<Size> of_queries;
-  warp.template sweep<backward_step>(queries, keys, share, [&](auto& scores, int row) {
+  warp.template sweep<backward_step>(queries, keys, [&](auto& scores, const auto& tile, int row) {
     Fragment<backward_step> of_shares;
-    of_outputs.add_product_with_transposed(of_shares, warp.tile.plain + row);
+    of_outputs.add_product_with_transposed(of_shares, tile.mixed + row);
     scores.each([&](float& score, int group, int i) {
       score = quick_exp2(fmaf(score, warp.scale_to_base_2, -log_sums[i / 2])) *
               (of_shares.at[group][i] - drifts[i / 2]);
     });
-    Operand<Scalar, backward_step>(scores).add_product(of_queries, warp.tile.turned + row);
+    Operand<Scalar, backward_step>(scores).add_product(of_queries, tile.scored + row);
   });
-  warp.store(warp.turn(of_queries, -1), warp.packed(of_packed, head), warp.scale);
+  warp.store(warp.turned_back(of_queries), warp.packed(of_packed, head), warp.scale);
 }
 
 /// `key` counts among all packed heads.
 template <typename Scalar, int Size>
-__device__ void differentiate_keys(const Warp<Scalar, Size, true>& warp, int key,
-                                   const void* gradient, void* of_packed) {
+__device__ void differentiate_keys(Warp<Scalar, Size, true> warp, int key, const void* gradient,
+                                   void* of_packed) {
   const AttentionCall& call = warp.call;
-  const auto queries = [&](int head) {
-    return Others<Scalar>{warp.packed(call.packed, head), warp.output(gradient, head),
-                          warp.output(call.output, head), warp.log_sums(head)};
-  };
-  const int sharing = call.query_heads / call.key_heads;
-  int head = (key - call.query_heads) * sharing;
-  auto share = warp.fetch(queries(head), warp.begin());
-  const Operand<Scalar, Size> values(warp.load(warp.packed(call.packed, key + call.key_heads)));
-  const Operand<Scalar, Size> keys(warp.turn(warp.load(warp.packed(call.packed, key)), 1));
-
+  const auto keys = warp.load(warp.packed(call.packed, key));
+  const auto values = warp.load(warp.packed(call.packed, key + call.key_heads));
+  const int sharing = static_cast<unsigned>(call.query_heads) / call.key_heads;
+  const int first_head = (key - call.query_heads) * sharing;
   Fragment<Size> of_keys, of_values;
-  for (const int end = head + sharing;; share = warp.fetch(queries(head), warp.begin())) {
-    warp.template sweep<backward_step>(keys, queries(head), share, [&](auto& scores, int row) {
+#pragma unroll 1
+  for (int head = first_head; head < first_head + sharing; ++head) {
+    const Others<Scalar> queries{warp.packed(call.packed, head), warp.output(gradient, head),
+                                 warp.output(call.output, head), warp.log_sums(head)};
+    warp.begin_sweep(queries);
+    warp.template sweep<backward_step>(keys, queries, [&](auto& scores, const auto& tile, int row) {
       Fragment<backward_step> of_shares;
-      values.add_product_with_transposed(of_shares, warp.tile.plain + row);
+      values.add_product_with_transposed(of_shares, tile.mixed + row);
       scores.each([&](float& score, int group, int i) {
         const auto of_query = [&](const float* all) {
           return Pack<float, 2>::load(all, row + fragment_column(group))[i % 2];
         };
-        score = quick_exp2(fmaf(score, warp.scale_to_base_2, -of_query(warp.tile.log_sums)));
-        of_shares.at[group][i] = score * (of_shares.at[group][i] - of_query(warp.tile.drifts));
+        score = quick_exp2(fmaf(score, warp.scale_to_base_2, -of_query(tile.log_sums)));
+        of_shares.at[group][i] = score * (of_shares.at[group][i] - of_query(tile.drifts));
       });
-      Operand<Scalar, backward_step>(scores).add_product(of_values, warp.tile.plain + row);
-      Operand<Scalar, backward_step>(of_shares).add_product(of_keys, warp.tile.turned + row);
+      Operand<Scalar, backward_step>(scores).add_product(of_values, tile.mixed + row);
+      Operand<Scalar, backward_step>(of_shares).add_product(of_keys, tile.scored + row);
     });
-    if (++head == end) break;
   }
-  warp.store(warp.turn(of_keys, -1), warp.packed(of_packed, key), warp.scale);
+  warp.store(warp.turned_back(of_keys), warp.packed(of_packed, key), warp.scale);
   warp.store(of_values, warp.packed(of_packed, key + call.key_heads), 1);
 }
 
 template <typename Scalar, int Size>
-__global__ void __launch_bounds__(threads, Size == 64 ? 1 : 2)
+__global__ void __launch_bounds__(threads, Size == 64   ? 1
+                                           : Size == 32 ? 2
+                                                        : 3)
     attention_backward(const __grid_constant__ AttentionCall call, const void* gradient,
                        void* of_packed) {
-  __shared__ Tile<Scalar, Size> tile;
-  const int sequence = blockIdx.x / (call.query_heads + call.key_heads);
-  const int head = blockIdx.x % (call.query_heads + call.key_heads);
+  __shared__ Tile<Scalar, Size> tiles[2];
+  const int head = blockIdx.x;
   await_earlier_kernels();
   if (head < call.query_heads) {
-    differentiate_queries<Scalar, Size>({call, tile, sequence}, head, gradient, of_packed);
+    differentiate_queries<Scalar, Size>({call, tiles}, head, gradient, of_packed);
   } else {
-    differentiate_keys<Scalar, Size>({call, tile, sequence}, head, gradient, of_packed);
+    differentiate_keys<Scalar, Size>({call, tiles}, head, gradient, of_packed);
   }
 }
 
 /// Calls `use` with a value of the type, the head size as a constant, and the grid for `heads`.
 template <typename Use>
 void with_head(const AttentionCall& call, int heads, Use use) {
-  const Grid grid{dim3(call.batch * heads, (call.tokens - 1) / tokens_per_block + 1)};
+  const Grid grid{dim3(heads, call.batch, (call.tokens - 1) / tokens_per_block + 1)};
   const auto with_size = [&](auto scalar) {
     if (call.head_size == 16) use(scalar, std::integral_constant<int, 16>{}, grid);
     if (call.head_size == 32) use(scalar, std::integral_constant<int, 32>{}, grid);

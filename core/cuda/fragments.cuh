@@ -1,8 +1,6 @@
 #pragma once
 
-#include <cstring>
-
-#include "cuda/kernel_tools.cuh"
+#include "cuda/words.cuh"
 
 /// Products of 16 rows, which a warp holds in its registers, with matrices in shared memory.
 namespace reprise::cuda {
@@ -35,23 +33,19 @@ __device__ float across_fragment_row(float value, Combine combine) {
   return combine(value, __shfl_xor_sync(~0U, value, 2));
 }
 
-template <typename Scalar>
-__device__ uint32_t rounded_pair(float first, float second) {
-  uint32_t bits;
-  if constexpr (std::is_same_v<Scalar, __half>) {
-    const __half2 pair = __floats2half2_rn(first, second);
-    memcpy(&bits, &pair, sizeof bits);
-  } else {
-    const __nv_bfloat162 pair = __floats2bfloat162_rn(first, second);
-    memcpy(&bits, &pair, sizeof bits);
-  }
-  return bits;
-}
-
 /// The left side of a product. The padding of the right side's rows avoids bank conflicts.
 template <typename Scalar, int Columns>
 struct Operand {
   uint32_t at[Columns / 16][4];
+
+  /// From the starts of this lane's two rows in global memory.
+  __device__ Operand(const Scalar* upper, const Scalar* lower) {
+#pragma unroll
+    for (int pair = 0; pair < Columns / 4; ++pair) {
+      at[pair / 4][pair % 4] = *reinterpret_cast<const uint32_t*>((pair % 2 == 0 ? upper : lower) +
+                                                                  fragment_column(pair / 2));
+    }
+  }
 
   __device__ explicit Operand(const Fragment<Columns>& values) {
 #pragma unroll
@@ -59,6 +53,11 @@ struct Operand {
       const float* two = &values.at[pair / 2][pair % 2 * 2];
       at[pair / 4][pair % 4] = rounded_pair<Scalar>(two[0], two[1]);
     }
+  }
+
+  /// In the places of a Fragment.
+  __device__ float operator()(int group, int index) const {
+    return half_of<Scalar>(at[group / 2][group % 2 * 2 + index / 2], index % 2);
   }
 
   template <int Outputs, int Stride>

@@ -38,7 +38,8 @@ struct GradientList {
 
 void launch_add_gradients(const GradientList& list, float* flat, ops::ParameterRow* rows);
 /// Leaves them where they are, and enters each in its row of `sources`.
-void launch_note_gradients(const GradientList& list, GradientList::Item* sources, ops::ParameterRow* rows);
+void launch_note_gradients(const GradientList& list, GradientList::Item* sources,
+                           ops::ParameterRow* rows);
 
 struct UpdateArguments {
   ops::Rule rule;

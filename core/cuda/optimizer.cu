@@ -2,6 +2,13 @@
 
 namespace reprise::cuda {
 
+/// As many as a multiprocessor holds. Kernels that wait for memory need them.
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900
+constexpr int full_blocks = 8;
+#else
+constexpr int full_blocks = 4;
+#endif
+
 template <typename Scalar>
 __device__ void add_stretch(const GradientList::Item& item, int64_t begin, float* flat) {
   const int64_t end = min(begin + GradientList::values_per_block, item.size);
@@ -70,11 +77,18 @@ __device__ Pack<float, Count> gradients_at(const UpdateArguments& update, int64_
                                  : gradients_of<__half, Count>(item, at);
 }
 
-__global__ void sum_squared_gradients(UpdateArguments update) {
+/// One more block prepares the rows meanwhile, since their powers take long.
+__global__ void __launch_bounds__(threads, full_blocks)
+    sum_squared_gradients(UpdateArguments update) {
   await_earlier_kernels();
+  if (blockIdx.x == ops::partial_sums) {
+    for (int64_t row = threadIdx.x; row < update.row_count; row += threads)
+      ops::prepare_row(update.rows[row], *update.hyper);
+    return;
+  }
   float sum = 0;
   const int64_t size = update.flat.blocks * ops::block_size;
-  for (int64_t at = thread_index() * 8; at < size; at += int64_t{gridDim.x} * threads * 8) {
+  for (int64_t at = thread_index() * 8; at < size; at += ops::partial_sums * threads * 8) {
     const auto gradients = gradients_at<8>(update, at, &ops::ParameterRow::has_gradient);
     for (const float gradient : gradients.at) sum = fmaf(gradient, gradient, sum);
   }
@@ -85,27 +99,29 @@ __global__ void sum_squared_gradients(UpdateArguments update) {
 __global__ void decide_update(UpdateArguments update) {
   await_earlier_kernels();
   float sum = 0;
-  for (int at = threadIdx.x; at < ops::partial_sums; at += threads)
-    sum += update.partial_sums[at];
+  for (int at = threadIdx.x; at < ops::partial_sums; at += threads) sum += update.partial_sums[at];
   sum = block_sum(sum);
   if (threadIdx.x == 0) ops::decide_step(*update.control, *update.hyper, sqrtf(sum));
   __syncthreads();
   for (int64_t row = threadIdx.x; row < update.row_count; row += threads) {
-    ops::decide_row(update.rows[row], *update.control, *update.hyper);
+    ops::decide_row(update.rows[row], *update.control);
   }
 }
 
-__global__ void apply_update(UpdateArguments update) {
+__global__ void __launch_bounds__(threads, full_blocks * 3 / 4)
+    apply_update(UpdateArguments update) {
   await_earlier_kernels();
   const int64_t start = thread_index() * 4;
   if (start >= update.flat.blocks * ops::block_size) return;
   const ops::Control control = *update.control;
   const ops::Hyper hyper = *update.hyper;
   const ops::ParameterRow row = update.rows[update.flat.owners[start / ops::block_size]];
-  const auto gradients = gradients_at<4>(update, start, &ops::ParameterRow::is_updated);
-  const auto values = ops::update_values<4>(update.rule, update.flat, start, row, control, hyper, gradients.at);
+  const auto values = ops::update_values<4>(
+      update.rule, update.flat, start, row, control, hyper,
+      [&] { return gradients_at<4>(update, start, &ops::ParameterRow::is_updated); });
   if (!update.sources) Pack<float, 4>{}.store(update.flat.gradients, start);
-  if (update.working.values && row.is_updated != 0) store_as(update.working, start, Pack<float, 4>::load(values.at, 0));
+  if (update.working.values && row.is_updated != 0)
+    store_as(update.working, start, Pack<float, 4>::load(values.at, 0));
 }
 
 void launch_add_gradients(const GradientList& list, float* flat, ops::ParameterRow* rows) {
@@ -118,7 +134,7 @@ void launch_note_gradients(const GradientList& list, GradientList::Item* sources
 }
 
 void launch_update(const UpdateArguments& arguments) {
-  launch(sum_squared_gradients, {dim3(ops::partial_sums)}, arguments);
+  launch(sum_squared_gradients, {dim3(ops::partial_sums + 1)}, arguments);
   launch(decide_update, {1}, arguments);
   launch(apply_update, {blocks_for(arguments.flat.blocks * ops::block_size / 4)}, arguments);
 }

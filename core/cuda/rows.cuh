@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cuda/kernel_tools.cuh"
+#include "cuda/words.cuh"
 
 /// For kernels whose blocks have a team of whole warps along x for each row along y.
 namespace reprise::cuda {
@@ -13,6 +13,14 @@ inline dim3 teams_of(int64_t wanted) {
 }
 
 inline unsigned blocks_for(int64_t rows, dim3 teams) { return (rows + teams.y - 1) / teams.y; }
+
+/// Gives a thread to each of the `packs` of each row. Those past the ends have to return.
+inline Grid grid_over(int64_t rows, int64_t packs) {
+  const dim3 teams = teams_of(packs % 128 == 0 ? 128 : 32);
+  return {dim3(blocks_for(rows, teams), (packs - 1) / teams.x + 1), teams};
+}
+__device__ inline int own_row() { return blockIdx.x * blockDim.y + threadIdx.y; }
+__device__ inline int own_pack() { return blockIdx.y * blockDim.x + threadIdx.x; }
 
 /// Combines each of `values` over a team, always in the same order. The whole block has to call it.
 template <int Count, typename Combine>
@@ -30,6 +38,7 @@ __device__ void across_team(float (&values)[Count], Combine combine) {
   }
   __syncthreads();
   for (int i = 0; i < Count; ++i) values[i] = own[0][i];
+#pragma unroll 1
   for (int warp = 1; warp < warps; ++warp) {
     for (int i = 0; i < Count; ++i) values[i] = combine(values[i], own[warp][i]);
   }
@@ -51,6 +60,7 @@ __device__ void sum_over_teams(Pack<float, Count>& sums) {
   for (int i = 0; i < Count; ++i) of_threads[i][threadIdx.y * blockDim.x + threadIdx.x] = sums[i];
   __syncthreads();
   if (threadIdx.y != 0) return;
+#pragma unroll 1
   for (int team = 1; team < blockDim.y; ++team) {
     for (int i = 0; i < Count; ++i) sums.at[i] += of_threads[i][team * blockDim.x + threadIdx.x];
   }

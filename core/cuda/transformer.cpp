@@ -1,6 +1,5 @@
 #include "cuda/transformer.h"
 
-#include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
 #include <torch/library.h>
@@ -9,39 +8,6 @@
 
 namespace reprise::cuda {
 namespace {
-
-/// Takes queries, keys and values, and returns them side by side.
-at::Tensor rotated(Tensors parts, const at::Tensor& turns, float direction) {
-  for (at::Tensor& part : parts) part = part.stride(3) == 1 ? part : part.contiguous();
-  const auto heads_of = [](const at::Tensor& part) {
-    return RotateArguments::Heads{part.const_data_ptr(), part.stride(0), part.stride(1),
-                                  part.stride(2), static_cast<int32_t>(part.size(2))};
-  };
-  const at::Tensor& keys = parts[1];
-  const int64_t heads = parts[0].size(2) + 2 * keys.size(2);
-  at::Tensor output = at::empty({keys.size(0), keys.size(1), heads, keys.size(3)}, keys.options());
-  TORCH_CHECK(turns.sizes() == at::IntArrayRef({2, keys.size(1), keys.size(3) / 2}));
-  launch_rotate(type_of(output),
-                {heads_of(parts[0]), heads_of(parts[1]), heads_of(parts[2]),
-                 turns.const_data_ptr<float>(), output.data_ptr(), keys.size(0), keys.size(1),
-                 static_cast<int32_t>(keys.size(3)), direction});
-  return output;
-}
-
-Tensors fused_rotate(const at::Tensor& packed, const at::Tensor& turns, int64_t query_heads) {
-  const int64_t key_heads = (packed.size(2) - query_heads) / 2;
-  const std::array sizes = {query_heads, key_heads, key_heads};
-  const at::Tensor angles = aligned(turns);
-  Tensors heads = [&] {
-    const at::AutoDispatchBelowADInplaceOrView as_new_tensors;
-    return rotated(packed.split_with_sizes(sizes, 2), angles, 1).split_with_sizes(sizes, 2);
-  }();
-  attach_backward("RotateBackward", {packed}, heads,
-                  [angles](const Tensors& gradients, const std::vector<bool>& /*wanted*/) {
-                    return Tensors{rotated(gradients, angles, -1)};
-                  });
-  return heads;
-}
 
 at::Tensor fused_swiglu(const at::Tensor& gate_and_up) {
   const at::Tensor input = aligned(gate_and_up);
@@ -82,7 +48,8 @@ at::Tensor fused_cross_entropy(const at::Tensor& logits, const at::Tensor& label
                                                         const std::vector<bool>& /*wanted*/) {
                     const at::Tensor inner = at::empty_like(values);
                     launch_cross_entropy_backward(call, gradients[0].const_data_ptr<float>(),
-                                                  log_sums.const_data_ptr<float>(), inner.data_ptr());
+                                                  log_sums.const_data_ptr<float>(),
+                                                  inner.data_ptr());
                     return Tensors{inner};
                   });
   return mean;
@@ -108,7 +75,6 @@ at::Tensor fused_embedding(const at::Tensor& table, const at::Tensor& tokens) {
 
 TORCH_LIBRARY_IMPL(reprise, AutogradCUDA, library) {
   library.impl("embedding", fused_embedding);
-  library.impl("rotate", fused_rotate);
   library.impl("swiglu", fused_swiglu);
   library.impl("cross_entropy", fused_cross_entropy);
 }

@@ -5,104 +5,87 @@
 
 namespace reprise::cuda {
 
-/// A thread takes one pack from each half of a head.
-template <typename P>
-__global__ void rotate_heads(RotateArguments call) {
-  await_earlier_kernels();
-  const int half = call.head_size / 2;
-  const int heads = call.queries.count + call.keys.count + call.values.count;
-  const int64_t head_index = thread_index() * P::size / half;
-  const int channel = thread_index() * P::size % half;
-  const int64_t row = head_index / heads;
-  if (row >= call.batch * call.tokens) return;
-  const int64_t token = row % call.tokens;
+__device__ inline float quick_exp(float value) { return quick_exp2(value * 1.44269504089F); }
 
-  int head = head_index % heads;
-  const bool is_value = head >= call.queries.count + call.keys.count;
-  const bool is_query = head < call.queries.count;
-  const RotateArguments::Heads source = is_query   ? call.queries
-                                        : is_value ? call.values
-                                                   : call.keys;
-  head -= is_query ? 0 : call.queries.count + (is_value ? call.keys.count : 0);
-  const int64_t from = row / call.tokens * source.batch_stride + token * source.token_stride +
-                       head * source.head_stride + channel;
-  P low = P::load(source.values, from);
-  P high = P::load(source.values, from + half);
-  if (!is_value) {
-    for (int i = 0; i < P::size; ++i) {
-      const float cos = call.turns[token * half + channel + i];
-      const float sin = call.turns[(call.tokens + token) * half + channel + i] * call.direction;
-      const float a = low[i];
-      const float b = high[i];
-      low.set(i, a * cos - b * sin);
-      high.set(i, a * sin + b * cos);
-    }
-  }
-  low.store(call.output, head_index * call.head_size + channel);
-  high.store(call.output, head_index * call.head_size + channel + half);
-}
-
-__device__ inline float sigmoid(float value) { return __fdividef(1, 1 + __expf(-value)); }
+__device__ inline float sigmoid(float value) { return __fdividef(1, 1 + quick_exp(-value)); }
 
 template <typename P>
-__global__ void swiglu(const void* input, void* output, int64_t size, int64_t width) {
+__global__ void swiglu(const void* input, void* output, int64_t rows, int64_t width) {
   await_earlier_kernels();
-  const int64_t at = thread_index() * P::size;
-  if (at >= size) return;
-  const int64_t gate_at = at + at / width * width;
-  const P gate = P::load(input, gate_at);
-  P up = P::load(input, gate_at + width);
-  for (int i = 0; i < P::size; ++i) up.set(i, gate[i] * sigmoid(gate[i]) * up[i]);
-  up.store(output, at);
+  if (own_row() >= rows || own_pack() * P::size >= width) return;
+  const int64_t at = own_row() * width + own_pack() * P::size;
+  const int64_t gate_at = at + own_row() * width;
+  const Fetched<P> gate(input, gate_at, true), up(input, gate_at + width, true);
+  Pack<float, P::size> result;
+  for (int i = 0; i < P::size; ++i) result.at[i] = gate[i] * sigmoid(gate[i]) * up[i];
+  Fetched<P>(result).store(output, at);
 }
 
 template <typename P>
-__global__ void swiglu_backward(const void* gradient, const void* input, void* output, int64_t size,
+__global__ void swiglu_backward(const void* gradient, const void* input, void* output, int64_t rows,
                                 int64_t width) {
   await_earlier_kernels();
-  const int64_t at = thread_index() * P::size;
-  if (at >= size) return;
-  const int64_t gate_at = at + at / width * width;
-  const P outer = P::load(gradient, at);
-  P gate = P::load(input, gate_at);
-  P up = P::load(input, gate_at + width);
+  if (own_row() >= rows || own_pack() * P::size >= width) return;
+  const int64_t at = own_row() * width + own_pack() * P::size;
+  const int64_t gate_at = at + own_row() * width;
+  const Fetched<P> gate(input, gate_at, true), up(input, gate_at + width, true);
+  const Fetched<P> outer(gradient, at, true);
+  Pack<float, P::size> of_gate, of_up;
   for (int i = 0; i < P::size; ++i) {
-    const float value = gate[i];
-    const float open = sigmoid(value);
-    gate.set(i, outer[i] * up[i] * open * (1 + value * (1 - open)));
-    up.set(i, outer[i] * value * open);
+    const float open = sigmoid(gate[i]);
+    of_gate.at[i] = outer[i] * up[i] * open * (1 + gate[i] * (1 - open));
+    of_up.at[i] = outer[i] * gate[i] * open;
   }
-  gate.store(output, gate_at);
-  up.store(output, gate_at + width);
+  Fetched<P>(of_gate).store(output, gate_at);
+  Fetched<P>(of_up).store(output, gate_at + width);
 }
 
-__host__ __device__ inline int count_of(const Tokens& tokens) { return tokens.rows * tokens.columns; }
+__host__ __device__ inline int count_of(const Tokens& tokens) {
+  return tokens.rows * tokens.columns;
+}
 
 __device__ inline int token_at(const Tokens& tokens, int index) {
   return tokens.values[index / tokens.columns * tokens.stride + index % tokens.columns];
 }
 
+constexpr int packs_at_once = 4;
+
+/// Shares the packs of a row among a team.
+template <typename P, typename Visit>
+__device__ void each_pack_of(const Logits& logits, int row, Visit visit) {
+  const int step = blockDim.x * P::size;
+  const int width = logits.width;
+  for (int first = threadIdx.x * P::size; first < width; first += packs_at_once * step) {
+    Fetched<P> packs[packs_at_once];
+#pragma unroll
+    for (int turn = 0; turn < packs_at_once; ++turn)
+      packs[turn] = {logits.values, row * logits.width + first + turn * step,
+                     first + turn * step < width};
+#pragma unroll
+    for (int turn = 0; turn < packs_at_once; ++turn) {
+      if (first + turn * step < width) visit(packs[turn], first + turn * step);
+    }
+  }
+}
+
 template <typename P>
 __global__ void cross_entropy(Logits logits, float* losses, float* log_sums) {
   await_earlier_kernels();
-  const int own_row = blockIdx.x * blockDim.y + threadIdx.y;
-  const int row = min(own_row, count_of(logits.labels) - 1);
+  const int row = min(own_row(), count_of(logits.labels) - 1);
   const int label = token_at(logits.labels, row);
   float largest = -FLT_MAX;
   float sum = 0;
-#pragma unroll 4
-  for (int at = threadIdx.x * P::size; at < logits.width; at += blockDim.x * P::size) {
-    const P pack = P::load(logits.values, row * logits.width + at);
+  each_pack_of<P>(logits, row, [&](const Fetched<P>& pack, int /*column*/) {
     const float earlier = largest;
     for (int i = 0; i < P::size; ++i) largest = fmaxf(largest, pack[i]);
-    sum *= __expf(earlier - largest);
-    for (int i = 0; i < P::size; ++i) sum += __expf(pack[i] - largest);
-  }
-  using Scalar = std::decay_t<decltype(P::at[0])>;
+    sum *= quick_exp(earlier - largest);
+    for (int i = 0; i < P::size; ++i) sum += quick_exp(pack[i] - largest);
+  });
+  using Scalar = typename Fetched<P>::Scalar;
   const float chosen = Pack<Scalar, 1>::load(logits.values, row * logits.width + label)[0];
   const float top = across_team(largest, Larger{});
-  const float log_sum = logf(across_team(sum * __expf(largest - top), Sum{})) + top;
-  if (threadIdx.x != 0 || row != own_row) return;
+  const float log_sum = logf(across_team(sum * quick_exp(largest - top), Sum{})) + top;
+  if (threadIdx.x != 0 || row != own_row()) return;
   log_sums[row] = log_sum;
   losses[row] = log_sum - chosen;
 }
@@ -111,23 +94,23 @@ template <typename P>
 __global__ void cross_entropy_backward(Logits logits, const float* gradient, const float* log_sums,
                                        void* output) {
   await_earlier_kernels();
-  const int row = blockIdx.x * blockDim.y + threadIdx.y;
+  const int row = own_row();
   if (row >= count_of(logits.labels)) return;
   const int label = token_at(logits.labels, row);
   const float outer = *gradient / count_of(logits.labels);
   const float log_sum = log_sums[row];
-  for (int at = threadIdx.x * P::size; at < logits.width; at += blockDim.x * P::size) {
-    P pack = P::load(logits.values, row * logits.width + at);
+  each_pack_of<P>(logits, row, [&](const Fetched<P>& pack, int column) {
+    Pack<float, P::size> inner;
     for (int i = 0; i < P::size; ++i)
-      pack.set(i, outer * (__expf(pack[i] - log_sum) - (at + i == label)));
-    pack.store(output, row * logits.width + at);
-  }
+      inner.at[i] = outer * (quick_exp(pack[i] - log_sum) - (column + i == label ? 1.0F : 0.0F));
+    Fetched<P>(inner).store(output, row * logits.width + column);
+  });
 }
 
 template <typename P>
 __global__ void embed(Embedding call, const void* table, void* output) {
   await_earlier_kernels();
-  const int row = blockIdx.x * blockDim.y + threadIdx.y;
+  const int row = own_row();
   if (row >= count_of(call.tokens)) return;
   const int token = token_at(call.tokens, row);
   for (int at = threadIdx.x * P::size; at < call.width; at += blockDim.x * P::size)
@@ -154,27 +137,26 @@ __global__ void embed_backward(Embedding call, const void* gradient, void* of_ta
          turn += blockDim.y) {
       const int row = turn / stretches_per_row;
       const int column = turn % stretches_per_row * stretch + threadIdx.x;
-      int seen[looks];
+      unsigned hits = 0;
       for (int look = 0; look < looks; ++look) {
         const int at = column + 32 * look;
-        seen[look] = at < tokens.columns ? tokens.values[row * tokens.stride + at] : -1;
+        const int token = tokens.values[row * tokens.stride + min(at, tokens.columns - 1)];
+        hits |= (at < tokens.columns && token == blockIdx.x) << look;
       }
+      if (!__any_sync(~0U, hits != 0)) continue;
+      has_found = true;
       int found = 0;
       for (int look = 0; look < looks; ++look) {
-        const unsigned matches = __ballot_sync(~0U, seen[look] == blockIdx.x);
-        if (seen[look] == blockIdx.x) {
+        const unsigned matches = __ballot_sync(~0U, hits >> look & 1);
+        if (hits >> look & 1) {
           places[found + __popc(matches & ((1U << threadIdx.x) - 1))] =
               row * tokens.columns + column + 32 * look;
         }
         found += __popc(matches);
       }
-      has_found |= found > 0;
       __syncwarp();
-#pragma unroll 8
-      for (int index = 0; index < (channel < call.width ? found : 0); ++index) {
-        const P pack = P::load(gradient, places[index] * call.width + channel);
-        for (int i = 0; i < P::size; ++i) sums.at[i] += pack[i];
-      }
+      add_packs<P>(sums, gradient, channel < call.width ? found : 0,
+                   [&](int index) { return places[index] * call.width + channel; });
       __syncwarp();
     }
     is_used = __syncthreads_or(has_found);
@@ -184,36 +166,23 @@ __global__ void embed_backward(Embedding call, const void* gradient, void* of_ta
   }
 }
 
-/// A team for each of `tokens`, whose threads take about four packs each.
+/// A team for each of `tokens`, whose threads take a few packs each.
 static Grid grid_for(const Tokens& tokens, int64_t packs) {
-  const dim3 teams = teams_of(std::min<int64_t>((packs + 3) / 4, threads));
+  const dim3 teams = teams_of(std::min<int64_t>((packs - 1) / packs_at_once + 1, threads));
   return {blocks_for(count_of(tokens), teams), teams};
-}
-
-void launch_rotate(Type type, const RotateArguments& call) {
-  const RotateArguments::Heads &q = call.queries, &k = call.keys, &v = call.values;
-  const int64_t pairs =
-      call.batch * call.tokens * (q.count + k.count + v.count) * call.head_size / 2;
-  with_pack(type,
-            {call.head_size / 2, q.batch_stride, q.token_stride, q.head_stride, k.batch_stride,
-             k.token_stride, k.head_stride, v.batch_stride, v.token_stride, v.head_stride},
-            {q.values, k.values, v.values}, [&](auto pack) {
-              launch(rotate_heads<decltype(pack)>, {blocks_for(pairs / pack.size)}, call);
-            });
 }
 
 void launch_swiglu(Type type, const void* input, void* output, int64_t rows, int64_t width) {
   with_pack(type, {width}, {input}, [&](auto pack) {
-    launch(swiglu<decltype(pack)>, {blocks_for(rows * width / pack.size)}, input, output,
-           rows * width, width);
+    launch(swiglu<decltype(pack)>, grid_over(rows, width / pack.size), input, output, rows, width);
   });
 }
 
 void launch_swiglu_backward(Type type, const void* gradient, const void* input, void* output,
                             int64_t rows, int64_t width) {
   with_pack(type, {width}, {gradient, input}, [&](auto pack) {
-    launch(swiglu_backward<decltype(pack)>, {blocks_for(rows * width / pack.size)}, gradient, input,
-           output, rows * width, width);
+    launch(swiglu_backward<decltype(pack)>, grid_over(rows, width / pack.size), gradient, input,
+           output, rows, width);
   });
 }
 
@@ -227,14 +196,15 @@ void launch_cross_entropy(const Logits& logits, float* losses, float* log_sums) 
 void launch_cross_entropy_backward(const Logits& logits, const float* gradient,
                                    const float* log_sums, void* output) {
   with_pack(logits.type, {logits.width}, {logits.values}, [&](auto pack) {
-    launch(cross_entropy_backward<decltype(pack)>, grid_for(logits.labels, logits.width / pack.size),
-           logits, gradient, log_sums, output);
+    launch(cross_entropy_backward<decltype(pack)>,
+           grid_for(logits.labels, logits.width / pack.size), logits, gradient, log_sums, output);
   });
 }
 
 void launch_embedding(const Embedding& call, const void* table, void* output) {
   with_pack(call.type, {call.width}, {table}, [&](auto pack) {
-    launch(embed<decltype(pack)>, grid_for(call.tokens, call.width / pack.size), call, table, output);
+    launch(embed<decltype(pack)>, grid_for(call.tokens, call.width / pack.size), call, table,
+           output);
   });
 }
 

@@ -4,21 +4,6 @@
 
 namespace reprise::cuda {
 
-struct RotateArguments {
-  struct Heads {
-    const void* values;
-    int64_t batch_stride, token_stride, head_stride;
-    int32_t count;
-  };
-  Heads queries, keys, values;
-  const float* turns;
-  void* output;
-  int64_t batch, tokens;
-  int32_t head_size;
-  float direction;
-};
-void launch_rotate(Type type, const RotateArguments& arguments);
-
 /// `input` has rows of twice `width`.
 void launch_swiglu(Type type, const void* input, void* output, int64_t rows, int64_t width);
 void launch_swiglu_backward(Type type, const void* gradient, const void* input, void* output,

@@ -18,9 +18,10 @@ void add_gradients_on_cpu(const at::Tensor& flat, const at::Tensor& rows, at::Te
 }
 
 void update_on_cpu(const at::Tensor& values, const at::Tensor& gradients, const at::Tensor& first,
-                   const at::Tensor& second, const at::Tensor& ema, const at::Tensor& working, const at::Tensor& rows,
-                   const at::Tensor& control, const at::Tensor& /*scratch*/,
-                   const at::Tensor& owners, const at::Tensor& hyper, int64_t rule, at::TensorList fresh, at::IntArrayRef offsets, at::IntArrayRef row_indices) {
+                   const at::Tensor& second, const at::Tensor& ema, const at::Tensor& working,
+                   const at::Tensor& rows, const at::Tensor& control, const at::Tensor& /*scratch*/,
+                   const at::Tensor& owners, const at::Tensor& hyper, int64_t rule,
+                   at::TensorList fresh, at::IntArrayRef offsets, at::IntArrayRef row_indices) {
   add_gradients_on_cpu(gradients, rows, fresh, offsets, row_indices);
   Control& state = *structs_in<Control>(control);
   const Hyper settings = *structs_in<Hyper>(hyper);
@@ -29,13 +30,17 @@ void update_on_cpu(const at::Tensor& values, const at::Tensor& gradients, const 
       at::linalg_vector_norm(gradients.view({-1, block_size}), 2, at::IntArrayRef({1}));
   decide_step(state, settings, at::linalg_vector_norm(block_norms.to(at::kDouble)).item<double>());
   auto* const table = structs_in<ParameterRow>(rows);
-  for (int64_t row = 0; row < rows.size(0); ++row) decide_row(table[row], state, settings);
+  for (int64_t row = 0; row < rows.size(0); ++row) {
+    prepare_row(table[row], settings);
+    decide_row(table[row], state);
+  }
   const FlatBuffers flat = flat_buffers(values, gradients, first, second, ema, owners);
   at::parallel_for(0, flat.blocks, 64, [&](int64_t begin, int64_t end) {
     for (int64_t block = begin; block < end; ++block) {
       float* const sums = flat.gradients + block * block_size;
       update_values<block_size>(static_cast<Rule>(rule), flat, block * block_size,
-                                table[flat.owners[block]], state, settings, sums);
+                                table[flat.owners[block]], state, settings,
+                                [sums] { return sums; });
       std::fill_n(sums, block_size, 0);
     }
   });
@@ -61,11 +66,13 @@ void add_gradients(const at::Tensor& flat, const at::Tensor& rows, at::TensorLis
 }
 
 void update(const at::Tensor& values, const at::Tensor& gradients, const at::Tensor& first,
-            const at::Tensor& second, const at::Tensor& ema, const at::Tensor& working, const at::Tensor& rows,
-            const at::Tensor& control, const at::Tensor& scratch, const at::Tensor& owners,
-            const at::Tensor& hyper, int64_t rule, at::TensorList fresh, at::IntArrayRef offsets, at::IntArrayRef row_indices) {
+            const at::Tensor& second, const at::Tensor& ema, const at::Tensor& working,
+            const at::Tensor& rows, const at::Tensor& control, const at::Tensor& scratch,
+            const at::Tensor& owners, const at::Tensor& hyper, int64_t rule, at::TensorList fresh,
+            at::IntArrayRef offsets, at::IntArrayRef row_indices) {
   static const auto operation = find_operation<decltype(update)>("reprise::update");
-  operation.call(values, gradients, first, second, ema, working, rows, control, scratch, owners, hyper, rule, fresh, offsets, row_indices);
+  operation.call(values, gradients, first, second, ema, working, rows, control, scratch, owners,
+                 hyper, rule, fresh, offsets, row_indices);
 }
 
 TORCH_LIBRARY_FRAGMENT(reprise, library) {

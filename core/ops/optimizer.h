@@ -15,9 +15,10 @@ void add_gradients(const at::Tensor& flat, const at::Tensor& rows, at::TensorLis
 /// where there are none. Gradients that were never summed can come as `fresh`, which is like adding
 /// them first; `gradients` then has to be clear.
 void update(const at::Tensor& values, const at::Tensor& gradients, const at::Tensor& first,
-            const at::Tensor& second, const at::Tensor& ema, const at::Tensor& working, const at::Tensor& rows,
-            const at::Tensor& control, const at::Tensor& scratch, const at::Tensor& owners,
-            const at::Tensor& hyper, int64_t rule, at::TensorList fresh, at::IntArrayRef offsets, at::IntArrayRef row_indices);
+            const at::Tensor& second, const at::Tensor& ema, const at::Tensor& working,
+            const at::Tensor& rows, const at::Tensor& control, const at::Tensor& scratch,
+            const at::Tensor& owners, const at::Tensor& hyper, int64_t rule, at::TensorList fresh,
+            at::IntArrayRef offsets, at::IntArrayRef row_indices);
 
 FlatBuffers flat_buffers(const at::Tensor& values, const at::Tensor& gradients,
                          const at::Tensor& first, const at::Tensor& second, const at::Tensor& ema,

@@ -74,13 +74,17 @@ REPRISE_ANYWHERE void decide_step(Control& control, const Hyper& hyper, float sc
   control.loss_sum = 0;
 }
 
-REPRISE_ANYWHERE void decide_row(ParameterRow& row, const Control& control, const Hyper& hyper) {
+/// For its next update, whether or not this step makes it.
+REPRISE_ANYWHERE void prepare_row(ParameterRow& row, const Hyper& hyper) {
+  const double updates = row.updates + 1;
+  row.first_correction = static_cast<float>(1 - pow(double{hyper.momentum}, updates));
+  row.second_correction = static_cast<float>(sqrt(1 - pow(double{hyper.beta2}, updates)));
+}
+
+REPRISE_ANYWHERE void decide_row(ParameterRow& row, const Control& control) {
   row.is_updated = control.applies * row.has_gradient;
   row.has_gradient = 0;
   row.updates += row.is_updated;
-  row.first_correction = static_cast<float>(1 - pow(double{hyper.momentum}, double{row.updates}));
-  row.second_correction =
-      static_cast<float>(sqrt(1 - pow(double{hyper.beta2}, double{row.updates})));
 }
 
 /// As torch.optim's AdamW and SGD define them.
@@ -115,10 +119,10 @@ struct alignas(16) Floats {
 };
 
 /// Updates `Count` neighbouring values of the parameter in `row`, and returns them.
-template <int Count>
+template <int Count, typename ReadGradients>
 REPRISE_ANYWHERE Floats<Count> update_values(Rule rule, const FlatBuffers& flat, int64_t start,
-                                    const ParameterRow& row, const Control& control,
-                                    const Hyper& hyper, const float* gradients) {
+                                             const ParameterRow& row, const Control& control,
+                                             const Hyper& hyper, ReadGradients read_gradients) {
   using Pack = Floats<Count>;
   const auto pack = [start](float* buffer) -> Pack& {
     return *reinterpret_cast<Pack*>(buffer + start);
@@ -127,6 +131,7 @@ REPRISE_ANYWHERE Floats<Count> update_values(Rule rule, const FlatBuffers& flat,
   if (row.is_updated != 0) {
     Pack first = pack(flat.first);
     Pack second = flat.second ? pack(flat.second) : Pack{};
+    const auto gradients = read_gradients();
     for (int i = 0; i < Count; ++i) {
       update_value(rule, hyper, row, gradients[i] * control.gradient_factor, values.at[i],
                    first.at[i], second.at[i]);

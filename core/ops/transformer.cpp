@@ -37,11 +37,6 @@ Tensor plain_linear(const Tensor& input, const Tensor& weight, const Tensor& bia
   return at::linear(input, weight, bias);
 }
 
-std::vector<Tensor> split_heads(const Tensor& packed, int64_t query_heads) {
-  const int64_t key_heads = (packed.size(2) - query_heads) / 2;
-  return packed.split_with_sizes({query_heads, key_heads, key_heads}, 2);
-}
-
 /// Returns queries, keys and values, each [batch, tokens, heads, size].
 std::vector<Tensor> plain_rotate(const Tensor& packed, const Tensor& turns, int64_t query_heads) {
   const Tensor cos = turns[0].unsqueeze(1);
@@ -61,7 +56,8 @@ Tensor plain_swiglu(const Tensor& input) {
 }
 
 Tensor plain_cross_entropy(const Tensor& logits, const Tensor& labels) {
-  return at::cross_entropy_loss(logits.flatten(0, 1).to(at::kFloat), labels.to(at::kLong).flatten());
+  return at::cross_entropy_loss(logits.flatten(0, 1).to(at::kFloat),
+                                labels.to(at::kLong).flatten());
 }
 
 Tensor normalize(Residual& residual, const Tensor& gain, const Tensor& bias, double epsilon,
@@ -88,8 +84,8 @@ std::tuple<Tensor, Tensor> plain::norm(const Tensor& stream, const Tensor& branc
 Tensor plain::attention(const Tensor& packed, const Tensor& turns, int64_t query_heads,
                         bool is_causal) {
   const Heads heads = rotary_heads(packed, turns, query_heads);
-  // cuDNN wins on long sequences. On short ones it is no faster, and compiles for two seconds, which
-  // it would do anew for each size of image.
+  // cuDNN wins on long sequences. On short ones it is no faster, and compiles for two seconds,
+  // which it would do anew for each size of image.
   at::globalContext().setSDPUseCuDNN(is_causal && packed.size(1) > 512);
   return at::scaled_dot_product_attention(heads.queries, heads.keys, heads.values, {}, 0, is_causal,
                                           {}, /*enable_gqa=*/heads.keys.size(1) != query_heads)
@@ -120,6 +116,11 @@ Tensor layer_norm(Residual& residual, const Tensor& gain, const Tensor& bias, do
   return normalize(residual, gain, bias, epsilon, true, type);
 }
 
+std::vector<Tensor> split_heads(const Tensor& packed, int64_t query_heads) {
+  const int64_t key_heads = (packed.size(2) - query_heads) / 2;
+  return packed.split_with_sizes({query_heads, key_heads, key_heads}, 2);
+}
+
 Heads rotary_heads(const Tensor& packed, const Tensor& turns, int64_t query_heads) {
   const std::vector<Tensor> heads =
       turns.defined() ? best_form_of<plain_rotate>("reprise::rotate", packed, turns, query_heads)
@@ -128,7 +129,8 @@ Heads rotary_heads(const Tensor& packed, const Tensor& turns, int64_t query_head
 }
 
 Tensor attention(const Tensor& packed, const Tensor& turns, int64_t query_heads, bool is_causal) {
-  return best_form_of<plain::attention>("reprise::attention", packed, turns, query_heads, is_causal);
+  return best_form_of<plain::attention>("reprise::attention", packed, turns, query_heads,
+                                        is_causal);
 }
 
 Tensor swiglu(const Tensor& gate_and_up) {

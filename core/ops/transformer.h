@@ -31,9 +31,11 @@ struct Heads {
   at::Tensor queries, keys, values;  ///< [batch, heads, tokens, head size]
 };
 
-/// Splits `packed`, [batch, tokens, heads, head size], into its query, key and value heads, and
-/// turns channel j of queries and keys with channel j + size / 2. `turns` has the cosines and the
-/// sines: [2, tokens, size / 2].
+/// Views of the query, the key and the value heads in `packed`, [batch, tokens, heads, head size].
+std::vector<at::Tensor> split_heads(const at::Tensor& packed, int64_t query_heads);
+
+/// Splits them too, and turns channel j of queries and keys with channel j + size / 2. `turns` has
+/// the cosines and the sines: [2, tokens, size / 2].
 Heads rotary_heads(const at::Tensor& packed, const at::Tensor& turns, int64_t query_heads);
 
 /// Attention among such heads, unturned if `turns` is undefined: [batch, tokens, channels].

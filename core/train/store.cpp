@@ -91,8 +91,7 @@ void Store::bind(at::ScalarType precision) {
   const bool has_copy = precision != at::kFloat;
   working_ = at::zeros({has_copy ? trained_size_ : 0}, gradients_.options().dtype(precision));
   for (auto& [parameter, offset] : placed_) {
-    const bool is_low =
-        has_copy && parameter.role == Role::trained && !parameter.full_precision;
+    const bool is_low = has_copy && parameter.role == Role::trained && !parameter.full_precision;
     const at::Tensor& flat =
         is_low ? working_ : state_[parameter.role == Role::counter ? "counters" : "values"];
     // To autograd it is a tensor of its own, not a view.
@@ -182,7 +181,8 @@ Gradients Store::locate(const std::vector<at::Tensor>& gradients) const {
     if (!gradients[index].defined()) continue;
     const auto& [parameter, offset] = placed_[trainable_rows_[index]];
     located.tensors.push_back(
-        (parameter.channels_last ? gradients[index].permute({0, 2, 3, 1}) : gradients[index]).contiguous());
+        (parameter.channels_last ? gradients[index].permute({0, 2, 3, 1}) : gradients[index])
+            .contiguous());
     located.offsets.push_back(offset);
     located.rows.push_back(trainable_rows_[index]);
   }
@@ -204,8 +204,8 @@ void Store::add_loss(const at::Tensor& loss) {
 at::Tensor Store::loss_scale() const { return control_field(offsetof(ops::Control, loss_scale)); }
 
 void Store::update(const at::Tensor& hyper, const Gradients& fresh) {
-  ops::update(state_["values"], gradients_, state_["first"], state_["second"], state_["ema"], working_,
-              state_["rows"], state_["control"], scratch_, owners_, hyper,
+  ops::update(state_["values"], gradients_, state_["first"], state_["second"], state_["ema"],
+              working_, state_["rows"], state_["control"], scratch_, owners_, hyper,
               static_cast<int64_t>(rule_), fresh.tensors, fresh.offsets, fresh.rows);
 }
 

@@ -102,7 +102,8 @@ TEST_P(Operations, UpdateTakesFreshGradientsAsIfAddedAndKeepsTheWorkingCopy) {
     std::vector<Tensor> gradients;
     for (const Tensor& weight : direct.trainable()) {
       const Tensor drawn = at::randn({weight.numel() + 1}, weight.options());
-      gradients.push_back(up_to(30) == 1 ? Tensor() : drawn.narrow(0, up_to(2) - 1, weight.numel()));
+      gradients.push_back(up_to(30) == 1 ? Tensor()
+                                         : drawn.narrow(0, up_to(2) - 1, weight.numel()));
     }
     summing.add_gradients(summing.locate(gradients));
     summing.update(hyper);
@@ -111,7 +112,8 @@ TEST_P(Operations, UpdateTakesFreshGradientsAsIfAddedAndKeepsTheWorkingCopy) {
   EXPECT_TRUE(identical(direct.state(), summing.state()));
   const auto named = direct.named(direct.state());
   for (const models::Parameter& parameter : parameters[1]) {
-    EXPECT_TRUE(parameter.tensor.equal(named.at(parameter.parts[0].name).to(parameter.tensor.dtype())));
+    EXPECT_TRUE(
+        parameter.tensor.equal(named.at(parameter.parts[0].name).to(parameter.tensor.dtype())));
   }
 }
 

@@ -15,6 +15,8 @@ class TransformerOperations : public OnDevice {
   using Tensors = std::vector<Tensor>;
   using Form = std::function<Tensor(const Tensors&)>;
 
+  TransformerOperations() { at::manual_seed(2027); }
+
   /// Compares `fused` on the device with `stock` in double on the host, forward and backward, and
   /// with itself bit for bit.
   void expect_same(const std::vector<std::vector<int64_t>>& shapes, const Form& fused,
@@ -41,10 +43,12 @@ class TransformerOperations : public OnDevice {
       const Tensors second = results_of(fused, at::device(device->where()).dtype(type));
       for (size_t index = 0; index < expected.size(); ++index) {
         SCOPED_TRACE(c10::str("result ", index, " in ", type, " for ", drawn[0].sizes()));
-        const double usual = expected[index].square().mean().sqrt().item<double>();
         ASSERT_EQ(first[index].sizes(), expected[index].sizes());
-        EXPECT_TRUE(first[index].allclose(expected[index], tolerance, 4 * tolerance * usual + 1e-6));
-        EXPECT_TRUE(!is_repeatable || first[index].equal(second[index]));
+        for (const double order : {2.0, double{INFINITY}}) {
+          EXPECT_LE((first[index] - expected[index]).norm(order).item<double>(),
+                    tolerance * expected[index].norm(order).item<double>() + 1e-6);
+        }
+        EXPECT_TRUE(!repeats(type) || first[index].equal(second[index]));
       }
     }
   }
@@ -59,7 +63,8 @@ class TransformerOperations : public OnDevice {
     const auto halves = heads.slice(1, 0, -value_heads).chunk(2, 3);
     const Tensor product =
         at::complex(halves[0], halves[1]) * at::polar(at::ones_like(angles), angles);
-    return at::cat({at::cat({at::real(product), at::imag(product)}, 3), heads.slice(1, -value_heads)}, 1);
+    return at::cat(
+        {at::cat({at::real(product), at::imag(product)}, 3), heads.slice(1, -value_heads)}, 1);
   }
 
   /// Cut from longer rows, as a batch's are. Some tokens are common, and some never come.
@@ -72,7 +77,7 @@ class TransformerOperations : public OnDevice {
   int64_t width(int64_t most) { return up_to(most) * (up_to(2) == 1 ? 8 : 1); }
 
   std::mt19937 random{2027};  // NOLINT(bugprone-random-generator-seed)
-  bool is_repeatable = true;
+  std::function<bool(at::ScalarType)> repeats = [](at::ScalarType) { return true; };
 };
 
 TEST_P(TransformerOperations, SwigluMatchesStockOperators) {
@@ -89,9 +94,13 @@ TEST_P(TransformerOperations, CrossEntropyMatchesStockOperators) {
     const Tensor tokens = draw_tokens(classes, up_to(3), up_to(10));
     expect_same(
         {{tokens.size(0), tokens.size(1) - 1, classes}},
-        [&](const Tensors& x) { return ops::cross_entropy(x[0], tokens.to(x[0].device()).slice(1, 1)); },
         [&](const Tensors& x) {
-          return -x[0].log_softmax(2).gather(2, tokens.slice(1, 1).to(at::kLong).unsqueeze(2)).mean();
+          return ops::cross_entropy(x[0], tokens.to(x[0].device()).slice(1, 1));
+        },
+        [&](const Tensors& x) {
+          return -x[0].log_softmax(2)
+                      .gather(2, tokens.slice(1, 1).to(at::kLong).unsqueeze(2))
+                      .mean();
         });
   }
 }
@@ -99,13 +108,18 @@ TEST_P(TransformerOperations, CrossEntropyMatchesStockOperators) {
 TEST_P(TransformerOperations, EmbeddingMatchesAProductWithOneHotRows) {
   for (int round = 0; round < 8; ++round) {
     const int64_t vocabulary = up_to(60);
-    // A CPU sums in the table's own type, which only short sums stand.
-    const Tensor tokens = draw_tokens(vocabulary, up_to(5), up_to(on_gpu() || getenv("EMU") ? 900 : 6));
+    const Tensor tokens = draw_tokens(vocabulary, up_to(5), up_to(900));
     expect_same(
         {{vocabulary, width(80)}},
-        [&](const Tensors& x) { return ops::embedding(x[0], tokens.to(x[0].device()).slice(1, 1)); },
         [&](const Tensors& x) {
-          return at::one_hot(tokens.slice(1, 1).to(at::kLong), vocabulary).to(at::kDouble).matmul(x[0]);
+          // A CPU would sum in the table's own type.
+          return ops::embedding(on_gpu() ? x[0] : x[0].to(at::kFloat),
+                                tokens.to(x[0].device()).slice(1, 1));
+        },
+        [&](const Tensors& x) {
+          return at::one_hot(tokens.slice(1, 1).to(at::kLong), vocabulary)
+              .to(at::kDouble)
+              .matmul(x[0]);
         });
   }
 }
@@ -123,6 +137,27 @@ TEST_P(TransformerOperations, LinearMatchesStockOperators) {
   }
 }
 
+TEST_P(TransformerOperations, LayersOfOneShapeEachGetTheirOwnGradients) {
+  // In the last round there are more than one launch takes.
+  for (const int64_t layers : {2, 5, 35}) {
+    const int64_t inputs = width(6);
+    const int64_t outputs = width(6);
+    std::vector<std::vector<int64_t>> shapes;
+    const int64_t rows = up_to(layers == 2 ? 3000 : 100);
+    for (int64_t layer = 0; layer < layers; ++layer)
+      shapes.insert(shapes.end(), {{rows, inputs}, {outputs, inputs}, {outputs}});
+    const auto side_by_side = [](auto linear) {
+      return [linear](const Tensors& x) {
+        Tensors results;
+        for (size_t at = 0; at < x.size(); at += 3)
+          results.push_back(linear(x[at], x[at + 1], x[at + 2]));
+        return at::cat(results, 1);
+      };
+    };
+    expect_same(shapes, side_by_side(ops::linear), side_by_side(at::linear));
+  }
+}
+
 TEST_P(TransformerOperations, RmsNormAddsItsBranchFirst) {
   for (int round = 0; round < 8; ++round) {
     const std::vector<int64_t> shape = {up_to(3), up_to(round == 0 ? 1500 : 20),
@@ -135,7 +170,10 @@ TEST_P(TransformerOperations, RmsNormAddsItsBranchFirst) {
       return at::stack({residual.sum(), normalized});
     };
     expect_same(
-        {shape, shape, {shape[2]}}, [&](const Tensors& x) { return fused({x[0], x[1]}, x[2]); },
+        {shape, shape, {shape[2]}},
+        [&](const Tensors& x) {
+          return fused({x[0], x[1]}, x[2]);
+        },
         [&](const Tensors& x) { return stock(x[0] + x[1], x[2]); });
     expect_same(
         {shape, {shape[2]}}, [&](const Tensors& x) { return fused({x[0]}, x[1]); },
@@ -152,8 +190,8 @@ TEST_P(TransformerOperations, LayerNormAddsAScaledBranchAndMixesTypes) {
         {shape, shape, {channels}, {channels}, {channels}},
         [&](const Tensors& x) {
           ops::Residual residual{x[0].to(at::kFloat) + 3, x[1], x[2].to(at::kFloat)};
-          const Tensor normalized = ops::layer_norm(residual, x[3].to(at::kFloat), x[4].to(at::kFloat),
-                                                    0.1, x[1].scalar_type());
+          const Tensor normalized = ops::layer_norm(residual, x[3].to(at::kFloat),
+                                                    x[4].to(at::kFloat), 0.1, x[1].scalar_type());
           return round % 2 == 0 ? normalized : normalized + residual.sum();
         },
         [&](const Tensors& x) {
@@ -186,10 +224,10 @@ TEST_P(TransformerOperations, RotaryMatchesComplexMultiplication) {
 }
 
 TEST_P(TransformerOperations, AttentionMatchesASoftmaxOfProducts) {
-  // LibTorch's own backward, which serves other types and sizes, adds in any order.
-  is_repeatable = false;
   for (int round = 0; round < 16; ++round) {
     const int64_t size = std::array{16, 32, 64, 24}[round % 4];
+    // LibTorch's own backward, which serves other types and sizes, adds in any order.
+    repeats = [size](at::ScalarType type) { return size == 16 && type != at::kFloat; };
     const bool is_causal = round / 4 != 1;
     const bool is_turned = round / 4 != 2;
     const int64_t keys = up_to(2);
@@ -199,10 +237,12 @@ TEST_P(TransformerOperations, AttentionMatchesASoftmaxOfProducts) {
     expect_same(
         {{up_to(2), tokens, queries + 2 * keys, size}},
         [&](const Tensors& x) {
-          return ops::attention(x[0], is_turned ? turns_of(angles, x[0]) : Tensor(), queries, is_causal);
+          return ops::attention(x[0], is_turned ? turns_of(angles, x[0]) : Tensor(), queries,
+                                is_causal);
         },
         [&](const Tensors& x) {
-          const Tensors heads = turned(x[0], angles, keys).split_with_sizes({queries, keys, keys}, 1);
+          const Tensors heads =
+              turned(x[0], angles, keys).split_with_sizes({queries, keys, keys}, 1);
           Tensor scores = heads[0].matmul(heads[1].repeat_interleave(queries / keys, 1).mT());
           if (is_causal) scores = scores + at::ones({tokens, tokens}).tril().log();
           return (scores / std::sqrt(size))

@@ -115,7 +115,8 @@ Tensor Network::logits(const Tensor& tokens, const Attend& attend) const {
   }
   const Scope scope("lm_head");
   // A tied weight has two uses, which ops::linear does not allow.
-  return sizes_.tied ? at::linear(normalized, head_->tensor) : ops::linear(normalized, head_->tensor);
+  return sizes_.tied ? at::linear(normalized, head_->tensor)
+                     : ops::linear(normalized, head_->tensor);
 }
 
 }  // namespace reprise::models::llama3

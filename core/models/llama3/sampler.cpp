@@ -41,7 +41,8 @@ void Sampler::draw_next(const at::Tensor& noise) {
   const at::Tensor turns = turns_.index_select(1, position_);
   const at::Tensor logits = network_.logits(
       tokens_.gather(0, position_).unsqueeze(0), [&](int64_t layer, const at::Tensor& packed) {
-        return attend(layer, ops::rotary_heads(packed, turns, network_.sizes().query_heads), is_current, mask);
+        return attend(layer, ops::rotary_heads(packed, turns, network_.sizes().query_heads),
+                      is_current, mask);
       });
   const at::Tensor scores = logits.flatten().narrow(0, 0, options_.choices);
   const at::Tensor next = noise.add(scores, 1 / options_.temperature).argmax();

@@ -209,7 +209,8 @@ at::Tensor Decoder::run_layer(size_t index, const Queries& queries,
       return ops::linear(by_group, weights[part], biases[part]);
     };
     const at::Tensor placed = project(content + queries.positions, 0);
-    branch = layer.self_output(self_attention(at::cat({placed, project(content, 1)}, 2), self_heads));
+    branch =
+        layer.self_output(self_attention(at::cat({placed, project(content, 1)}, 2), self_heads));
   }
   content = layer.norm1({content, branch.view(content.sizes())});
   {

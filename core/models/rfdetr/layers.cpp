@@ -31,7 +31,8 @@ at::Tensor Norm::settle(ops::Residual& sum, at::ScalarType type) const {
   const profile::Scope scope(name);
   if (!is_grouped) return ops::layer_norm(sum, weight->tensor, bias->tensor, epsilon, type);
   const at::Tensor normal = ops::layer_norm(sum, {}, {}, epsilon, at::kFloat);
-  return at::addcmul(copies_of(*bias, normal.size(0)), normal, copies_of(*weight, normal.size(0))).to(type);
+  return at::addcmul(copies_of(*bias, normal.size(0)), normal, copies_of(*weight, normal.size(0)))
+      .to(type);
 }
 
 at::Tensor Mlp::operator()(at::Tensor input) const {
