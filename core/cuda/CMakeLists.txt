@@ -9,7 +9,7 @@ reprise_layer(cuda OBJECT
           compose.cu copy.cu optimizer.cu transformer.cu
           assignment.cu deformable.cu
           attention.cpp linear.cpp row_norm.cpp transformer.cpp
-          weight_gradients.cpp attention.cu batches.cu rotary.cu row_norm.cu
+          late_gradients.cpp attention.cu batches.cu rotary.cu row_norm.cu
   PUBLIC reprise_graph reprise_ops LibTorch::cuda CUDA::cudart ${CUPTI_LIBRARY})
 target_include_directories(reprise_cuda SYSTEM PUBLIC ${CUPTI_INCLUDE_DIR})
 

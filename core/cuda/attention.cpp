@@ -41,13 +41,12 @@ Tensors fused_rotate(const at::Tensor& packed, const at::Tensor& turns, int64_t 
   return heads;
 }
 
-/// Where tests/bench/transformer_bench.cpp finds the kernels faster than LibTorch's.
+/// Only where tests/bench/transformer_bench.cpp finds it faster than LibTorch's.
 bool has_attention_kernel(const at::Tensor& packed) {
-  static const int TEMP_longest = std::getenv("LONGEST") ? atoi(std::getenv("LONGEST")) : 256;
   const int64_t size = packed.size(3);
-  return compiled_capability() >= 80 && has_kernels(packed) && packed.element_size() == 2 &&
-         packed.size(0) < 1 << 16 &&
-         (size == 16 || size == 32 || (size == 64 && packed.size(1) <= TEMP_longest));
+  const bool is_faster = size == 16 || ((size == 32 || size == 64) && packed.size(1) <= 320);
+  return is_faster && compiled_capability() >= 80 && has_kernels(packed) &&
+         packed.element_size() == 2 && packed.size(0) < 1 << 16;
 }
 
 at::Tensor fused_attention(const at::Tensor& input, const at::Tensor& turns, int64_t query_heads,

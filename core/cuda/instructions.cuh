@@ -16,13 +16,6 @@ __device__ inline void await_earlier_kernels() {
 #endif
 }
 
-/// Results below the smallest normal number are 0.
-__device__ inline float quick_exp2(float exponent) {
-  float power;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));
-  return power;
-}
-
 /// As many as the launch asked for.
 __device__ inline char* shared_bytes() {
   extern __shared__ __align__(16) char bytes[];
@@ -51,6 +44,13 @@ __device__ void await_copy_groups() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
 #endif
+}
+
+/// Results below the smallest normal number are 0.
+__device__ inline float quick_exp2(float exponent) {
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));
+  return power;
 }
 
 /// A warp reads four 8×8 matrices from shared memory. Lane i names row i % 8 of matrix i / 8, and

@@ -4,7 +4,7 @@
 #include <torch/library.h>
 
 #include "cuda/arrays.h"
-#include "cuda/weight_gradients.h"
+#include "cuda/late_gradients.h"
 
 namespace reprise::cuda {
 namespace {

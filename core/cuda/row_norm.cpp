@@ -5,7 +5,7 @@
 #include <torch/library.h>
 
 #include "cuda/arrays.h"
-#include "cuda/weight_gradients.h"
+#include "cuda/late_gradients.h"
 #include "ops/transformer.h"
 
 namespace reprise::cuda {
@@ -67,10 +67,9 @@ std::tuple<at::Tensor, at::Tensor> fused_norm(const at::Tensor& stream, const at
   const at::Tensor sum = branch.defined() ? at::empty_like(read[0]) : read[0];
   const at::Tensor output = at::empty_like(sum, type);
   const at::Tensor statistics = at::empty({sum.numel() / width, 2}, floats_like(sum));
+  const at::Tensor& like_branch = branch.defined() ? branch : type == branch_type ? output : sum;
   const RowNorm norm{.stream = array_of(read[0]),
-                     .branch = {address_of(read[1]), type_of(branch.defined()    ? branch
-                                                             : own == at::kFloat ? output
-                                                                                 : sum)},
+                     .branch = {address_of(read[1]), type_of(like_branch)},
                      .gain = address_of(read[2]),
                      .bias = address_of(read[3]),
                      .scale = address_of(read[4]),

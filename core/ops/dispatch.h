@@ -11,6 +11,13 @@ c10::TypedOperatorHandle<Signature> find_operation(const char* name) {
   return c10::Dispatcher::singleton().findSchemaOrThrow(name, "").typed<Signature>();
 }
 
+/// Calls the operation whose `plain_form` autograd differentiates. A GPU brings its own backward.
+template <auto plain_form, typename... Args>
+auto differentiable(const char* name, const Args&... args) {
+  static const auto operation = find_operation<std::remove_pointer_t<decltype(plain_form)>>(name);
+  return operation.call(args...);
+}
+
 /// Calls, unseen by autograd, the operation whose form for a CPU is `plain_form`.
 template <auto plain_form, typename... Args>
 auto dispatched(const char* name, const Args&... args) {

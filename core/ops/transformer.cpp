@@ -22,13 +22,6 @@ namespace {
 
 using at::Tensor;
 
-/// Calls the operation that has `plain_form`, with autograd.
-template <auto plain_form, typename... Args>
-auto best_form_of(const char* name, const Args&... args) {
-  static const auto operation = find_operation<std::remove_pointer_t<decltype(plain_form)>>(name);
-  return operation.call(args...);
-}
-
 Tensor plain_embedding(const Tensor& table, const Tensor& tokens) {
   return at::embedding(table, tokens);
 }
@@ -63,8 +56,8 @@ Tensor plain_cross_entropy(const Tensor& logits, const Tensor& labels) {
 Tensor normalize(Residual& residual, const Tensor& gain, const Tensor& bias, double epsilon,
                  bool is_centered, at::ScalarType type) {
   const auto [sum, normalized] =
-      best_form_of<plain::norm>("reprise::norm", residual.stream, residual.branch, residual.scale,
-                                gain, bias, epsilon, is_centered, type);
+      differentiable<plain::norm>("reprise::norm", residual.stream, residual.branch, residual.scale,
+                                  gain, bias, epsilon, is_centered, type);
   residual = {sum};
   return normalized;
 }
@@ -94,11 +87,11 @@ Tensor plain::attention(const Tensor& packed, const Tensor& turns, int64_t query
 }
 
 Tensor embedding(const Tensor& table, const Tensor& tokens) {
-  return best_form_of<plain_embedding>("reprise::embedding", table, tokens);
+  return differentiable<plain_embedding>("reprise::embedding", table, tokens);
 }
 
 Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {
-  return best_form_of<plain_linear>("reprise::linear", input, weight, bias);
+  return differentiable<plain_linear>("reprise::linear", input, weight, bias);
 }
 
 Tensor Residual::sum() const {
@@ -123,22 +116,22 @@ std::vector<Tensor> split_heads(const Tensor& packed, int64_t query_heads) {
 
 Heads rotary_heads(const Tensor& packed, const Tensor& turns, int64_t query_heads) {
   const std::vector<Tensor> heads =
-      turns.defined() ? best_form_of<plain_rotate>("reprise::rotate", packed, turns, query_heads)
+      turns.defined() ? differentiable<plain_rotate>("reprise::rotate", packed, turns, query_heads)
                       : split_heads(packed, query_heads);
   return {heads[0].transpose(1, 2), heads[1].transpose(1, 2), heads[2].transpose(1, 2)};
 }
 
 Tensor attention(const Tensor& packed, const Tensor& turns, int64_t query_heads, bool is_causal) {
-  return best_form_of<plain::attention>("reprise::attention", packed, turns, query_heads,
-                                        is_causal);
+  return differentiable<plain::attention>("reprise::attention", packed, turns, query_heads,
+                                          is_causal);
 }
 
 Tensor swiglu(const Tensor& gate_and_up) {
-  return best_form_of<plain_swiglu>("reprise::swiglu", gate_and_up);
+  return differentiable<plain_swiglu>("reprise::swiglu", gate_and_up);
 }
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& labels) {
-  return best_form_of<plain_cross_entropy>("reprise::cross_entropy", logits, labels);
+  return differentiable<plain_cross_entropy>("reprise::cross_entropy", logits, labels);
 }
 
 TORCH_LIBRARY_FRAGMENT(reprise, library) {

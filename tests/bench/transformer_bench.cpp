@@ -1,5 +1,5 @@
-// Times Reprise's attention kernels beside LibTorch's, forward and backward in one graph, at shapes
-// that no model was tuned for. Shapes where both columns run LibTorch are marked.
+// Times Reprise's attention beside LibTorch's, forward and backward in one graph, over many shapes.
+// Where Reprise leaves a shape to LibTorch, the two columns agree.
 
 #include <ATen/ATen.h>
 #include <fmt/core.h>

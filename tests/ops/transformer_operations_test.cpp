@@ -107,8 +107,8 @@ TEST_P(TransformerOperations, CrossEntropyMatchesStockOperators) {
 
 TEST_P(TransformerOperations, EmbeddingMatchesAProductWithOneHotRows) {
   for (int round = 0; round < 8; ++round) {
-    const int64_t vocabulary = up_to(60);
-    const Tensor tokens = draw_tokens(vocabulary, up_to(5), up_to(900));
+    const int64_t vocabulary = up_to(round < 2 ? 900 : 60);
+    const Tensor tokens = draw_tokens(vocabulary, up_to(5), up_to(round < 2 ? 40 : 900));
     expect_same(
         {{vocabulary, width(80)}},
         [&](const Tensors& x) {
@@ -156,6 +156,14 @@ TEST_P(TransformerOperations, LayersOfOneShapeEachGetTheirOwnGradients) {
     };
     expect_same(shapes, side_by_side(ops::linear), side_by_side(at::linear));
   }
+}
+
+TEST_P(TransformerOperations, WeightGradientsAreReadyWhenBackwardAccumulatesThem) {
+  const auto device = open_device();
+  const Tensor input = at::randn({50, 16}, device->where());
+  const Tensor weight = at::randn({8, 16}, device->where()).requires_grad_();
+  for (int round = 0; round < 2; ++round) ops::linear(input, weight).sum().backward();
+  EXPECT_TRUE(weight.grad().allclose(2 * input.sum(0).expand({8, 16}), 1e-4, 1e-4));
 }
 
 TEST_P(TransformerOperations, RmsNormAddsItsBranchFirst) {
@@ -232,7 +240,8 @@ TEST_P(TransformerOperations, AttentionMatchesASoftmaxOfProducts) {
     const bool is_turned = round / 4 != 2;
     const int64_t keys = up_to(2);
     const int64_t queries = keys * up_to(3);
-    const int64_t tokens = round < 12 ? up_to(9000 / size) : std::array{256, 1, 128, 2}[round % 4];
+    const int64_t tokens = round < 12 ? up_to(size == 16 && round > 0 ? 700 : 320)
+                                      : std::array{256, 1, 128, 2}[round % 4];
     const Tensor angles = at::rand({tokens, size / 2}) * (is_turned ? 6 : 0);
     expect_same(
         {{up_to(2), tokens, queries + 2 * keys, size}},

@@ -1,4 +1,4 @@
-#include "cuda/weight_gradients.h"
+#include "cuda/late_gradients.h"
 
 #include <ATen/cuda/CUDAContextLight.h>
 #include <ATen/cuda/Exceptions.h>
@@ -99,6 +99,8 @@ class GradientGroup {
 
 /// What waits for the end of a backward, which owns it through its final callback.
 struct WaitingGradients {
+  /// A product of many rows needs them shared among blocks, which batches cannot count on.
+  static constexpr int64_t most_rows = 8192;
   static constexpr size_t most_bytes_each = 12 << 20;
   static constexpr size_t most_bytes = 384 << 20;
 
@@ -108,14 +110,12 @@ struct WaitingGradients {
     const int task = torch::autograd::get_current_graph_task_id();
     if (waiting && waiting->task == task) return waiting;
     current = waiting = std::make_shared<WaitingGradients>(WaitingGradients{task});
-    // It comes before the one in which side streams are joined.
+    // Queued before any work of this file goes aside, and so before side streams are joined.
     torch::autograd::Engine::get_default_engine().queue_callback([waiting] {
       const profile::Scope scope("weight_gradients");
       const at::NoGradGuard no_gradients;
-      static const int TEMP_lanes = std::getenv("LANES") ? atoi(std::getenv("LANES")) : 2;
-      int TEMP_turn = 0;
       for (GradientGroup& group : std::exchange(waiting->groups, {}))
-        group.make(TEMP_lanes == 2 || (TEMP_lanes == 3 && ++TEMP_turn < 4));
+        group.make(/*goes_aside=*/true);
     });
     return waiting;
   }
@@ -130,12 +130,14 @@ struct WaitingGradients {
 void make_weight_gradient(const at::Tensor& outer, const at::Tensor& input,
                           const at::Tensor& result, bool may_wait) {
   GradientGroup single(outer, input, result);
+  // autograd::grad only hands a leaf's gradient back, but autograd::backward reads it.
+  const auto* asked_for = torch::autograd::get_current_graph_task_exec_info();
+  if (!may_wait || !asked_for || asked_for->empty()) return single.make(/*goes_aside=*/false);
   const std::shared_ptr<WaitingGradients> waiting = WaitingGradients::of_this_backward();
   const size_t bytes = outer.nbytes() + (input.defined() ? input.nbytes() : 0);
-  static const bool TEMP_off = std::getenv("NO_WAIT");
-  if (TEMP_off || !may_wait || bytes > WaitingGradients::most_bytes_each ||
+  if (outer.size(0) > WaitingGradients::most_rows || bytes > WaitingGradients::most_bytes_each ||
       waiting->bytes + bytes > WaitingGradients::most_bytes) {
-    return single.make(may_wait);
+    return single.make(/*goes_aside=*/true);
   }
   // A sum's rows are small, or are kept for a product anyway.
   if (input.defined()) waiting->bytes += bytes;
