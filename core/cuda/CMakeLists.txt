@@ -8,11 +8,18 @@ reprise_layer(cuda OBJECT
           runtime.cpp
           compose.cu copy.cu optimizer.cu transformer.cu
           assignment.cu deformable.cu
+          attention.cpp linear.cpp row_norm.cpp transformer.cpp
+          late_gradients.cpp attention.cu batches.cu rotary.cu row_norm.cu
   PUBLIC reprise_graph reprise_ops LibTorch::cuda CUDA::cudart ${CUPTI_LIBRARY})
 target_sources(reprise_cuda PRIVATE
   anchor_loss_operation.cpp convolver.cpp map_operations.cpp
   anchor_loss.cu batch_norm.cu convolution.cu join.cu pooling.cu weight_gradient.cu)
 target_include_directories(reprise_cuda SYSTEM PUBLIC ${CUPTI_INCLUDE_DIR})
+
+# LibTorch's own is best, since the two share handles.
+find_library(CUBLAS_LIBRARY NAMES libcublas.so.13 REQUIRED
+  HINTS ${LibTorch_INCLUDE_DIR}/../../nvidia/cu13/lib ${CUDAToolkit_LIBRARY_DIR})
+target_link_libraries(reprise_cuda PUBLIC ${CUBLAS_LIBRARY})
 
 # The layout of LibTorch's NCCL classes follows NCCL's version, so the wheel's own header is best.
 find_path(NCCL_INCLUDE_DIR nccl.h REQUIRED

@@ -51,6 +51,13 @@ __device__ void await_copy_groups() {
 #endif
 }
 
+/// Results below the smallest normal number are 0.
+__device__ inline float quick_exp2(float exponent) {
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));
+  return power;
+}
+
 /// A warp reads four 8×8 matrices from shared memory. Lane i names row i % 8 of matrix i / 8, and
 /// gets of each matrix two neighbours in row i / 4, or in that column if `Transposed`.
 template <bool Transposed>
