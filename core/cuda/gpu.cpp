@@ -1,5 +1,6 @@
 #include <ATen/Context.h>
 #include <ATen/cuda/CUDAContextLight.h>
+#include <ATen/cuda/CUDAEvent.h>
 #include <ATen/cuda/CUDAGeneratorImpl.h>
 #include <ATen/ops/from_blob.h>
 #include <c10/cuda/CUDACachingAllocator.h>
@@ -100,6 +101,8 @@ class Gpu final : public graph::Device {
   /// Changing to the copy engine and back takes longer than a kernel needs for a small batch.
   void transfer(const at::Tensor& target, const at::Tensor& source) override {
     constexpr size_t largest = 64 << 10;
+    if (source.nbytes() >= 1 << 20 && target.is_cuda() && source.is_cpu() && source.is_pinned())
+      return Device::transfer(target, uploaded_early(source));
     const auto suits = [](const at::Tensor& side) {
       return side.is_contiguous() && side.element_size() % 4 == 0 &&
              (side.is_cuda() || side.is_pinned());
@@ -132,12 +135,25 @@ class Gpu final : public graph::Device {
   }
 
  private:
+  /// The host is steps ahead, so a large batch can travel while earlier steps still run.
+  at::Tensor uploaded_early(const at::Tensor& source) {
+    const c10::cuda::CUDAStream user = c10::cuda::getCurrentCUDAStream();
+    const c10::cuda::CUDAStreamGuard aside(upload_stream_);
+    at::Tensor copy = source.to(where(), /*non_blocking=*/true);
+    at::cuda::CUDAEvent arrived;
+    arrived.record(upload_stream_);
+    arrived.block(user);
+    copy.record_stream(user);
+    return copy;
+  }
+
   SoleUse sole_use_;
   c10::DeviceIndex index_;
   std::string name_;
   bool has_bf16_;
   /// Its kernels go before those that run aside.
   c10::cuda::CUDAStreamGuard own_stream_;
+  c10::cuda::CUDAStream upload_stream_ = c10::cuda::getStreamFromPool();
   CuptiSource cupti_;
   GraphBackend backend_;
 };

@@ -28,9 +28,13 @@ class GradientGroup {
         batch_.count < Batch::capacity && other.outer_.sizes() == outer_.sizes() &&
         other.result_.sizes() == result_.sizes() && other.input_.defined() == input_.defined() &&
         other.outer_.dtype() == outer_.dtype() && other.result_.dtype() == result_.dtype();
-    if (fits) note(other.outer_, other.input_, other.result_);
-    return fits;
+    if (!fits) return false;
+    note(other.outer_, other.input_, other.result_);
+    modules_ = profile::pattern_of(modules_, other.modules_);
+    return true;
   }
+
+  const std::string& modules() const { return modules_; }
 
   void make(bool goes_aside) {
     if (input_.defined() && batch_.count > 1) {
@@ -93,6 +97,7 @@ class GradientGroup {
 
   at::Tensor outer_, input_, result_;  ///< Of the first.
   at::Tensor scratch_;
+  std::string modules_ = profile::module_paths()[profile::current_label().module];
   Batch batch_{};
   Tensors used_;
 };
@@ -112,10 +117,11 @@ struct WaitingGradients {
     current = waiting = std::make_shared<WaitingGradients>(WaitingGradients{task});
     // Queued before any work of this file goes aside, and so before side streams are joined.
     torch::autograd::Engine::get_default_engine().queue_callback([waiting] {
-      const profile::Scope scope("weight_gradients");
       const at::NoGradGuard no_gradients;
-      for (GradientGroup& group : std::exchange(waiting->groups, {}))
+      for (GradientGroup& group : std::exchange(waiting->groups, {})) {
+        const profile::Scope scope(group.modules());
         group.make(/*goes_aside=*/true);
+      }
     });
     return waiting;
   }

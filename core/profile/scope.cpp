@@ -1,10 +1,12 @@
 #include "profile/scope.h"
 
 #include <ATen/SequenceNumber.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <torch/csrc/autograd/function.h>
 
 #include <map>
+
+#include "base/text.h"
 
 namespace reprise::profile {
 namespace {
@@ -66,6 +68,20 @@ Label current_label() {
 }
 
 const std::vector<std::string>& module_paths() { return scopes.paths; }
+
+std::string pattern_of(const std::string& first, const std::string& second) {
+  std::vector<std::string> names = split(first, ".");
+  const std::vector<std::string> others = split(second, ".");
+  if (names.size() == others.size()) {
+    std::ranges::transform(names, others, names.begin(), [](const auto& name, const auto& other) {
+      return name == other ? name : "*";
+    });
+  } else {
+    names.erase(std::ranges::mismatch(names, others).in1, names.end());
+    if (names.empty() || names.back() != "*") names.emplace_back("*");
+  }
+  return fmt::to_string(fmt::join(names, "."));
+}
 
 std::string describe(Label label) {
   const std::string_view phase = to_string(label.phase);

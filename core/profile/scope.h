@@ -38,6 +38,9 @@ class Scope {
 Label current_label();
 const std::vector<std::string>& module_paths();
 
+/// A path for work that serves two modules, with * where theirs differ: "layers.*.mlp".
+std::string pattern_of(const std::string& first, const std::string& second);
+
 /// "in model.layers.0.mlp (backward)", "in the loss stage"; empty without a label.
 std::string describe(Label label);
 

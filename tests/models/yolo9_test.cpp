@@ -106,6 +106,11 @@ TEST_P(Yolo9, EveryTierAndStreamingEqualEager) {
   }
 }
 
+TEST_P(Yolo9, BatchesThatTravelDuringEarlierStepsArriveWhole) {
+  const run::Settings large = shapes({{"image_size", "160"}, {"steps", on_gpu() ? "40" : "2"}});
+  EXPECT_TRUE(identical(train({run::overlay(large, {{"residency", "streamed"}})}), train({large})));
+}
+
 TEST_P(Yolo9, AugmentedBoxesStayOnTheirObjects) {
   const auto device = open_device();
   const TempFolder folder;

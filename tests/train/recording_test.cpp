@@ -71,6 +71,13 @@ TEST(KernelLabels, ComeFromTheGraphNodeElseFromTheMomentOfTheLaunch) {
   EXPECT_EQ(trace.graph_node(trace.gpu_work()[1]), (uint64_t{3} << 32) + 9);
 }
 
+TEST(KernelLabels, OfSeveralModulesKeepWhatThoseShare) {
+  EXPECT_EQ(profile::pattern_of("layers.0.mlp", "layers.1.mlp"), "layers.*.mlp");
+  EXPECT_EQ(profile::pattern_of("layers.*.mlp", "layers.2.mlp"), "layers.*.mlp");
+  EXPECT_EQ(profile::pattern_of("model.layers.*.norm", "model.norm"), "model.*");
+  EXPECT_EQ(profile::pattern_of("model.*", "model.layers.0.norm"), "model.*");
+}
+
 TEST(KernelTimes, LeaveOutTheWaitForTheKernelBeforeOnTheSameStream) {
   using trace::Kind;
   const profile::Recording recording{
