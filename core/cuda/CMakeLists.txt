@@ -4,16 +4,13 @@ if(NOT REPRISE_CUDA)
 endif()
 
 reprise_layer(cuda OBJECT
-  SOURCES aside.cpp binding.cpp cupti_source.cpp gpu.cpp graph_backend.cpp operations.cpp
-          runtime.cpp
-          compose.cu copy.cu optimizer.cu transformer.cu
-          assignment.cu deformable.cu
-          attention.cpp linear.cpp row_norm.cpp transformer.cpp
-          late_gradients.cpp attention.cu batches.cu rotary.cu row_norm.cu
+  SOURCES anchor_loss_operation.cpp aside.cpp attention.cpp binding.cpp convolver.cpp
+          cupti_source.cpp gpu.cpp graph_backend.cpp late_gradients.cpp linear.cpp
+          map_operations.cpp operations.cpp row_norm.cpp runtime.cpp transformer.cpp
+          anchor_loss.cu assignment.cu attention.cu batch_norm.cu batches.cu compose.cu
+          convolution.cu copy.cu deformable.cu join.cu optimizer.cu pooling.cu rotary.cu row_norm.cu
+          transformer.cu weight_gradient.cu
   PUBLIC reprise_graph reprise_ops LibTorch::cuda CUDA::cudart ${CUPTI_LIBRARY})
-target_sources(reprise_cuda PRIVATE
-  anchor_loss_operation.cpp convolver.cpp map_operations.cpp
-  anchor_loss.cu batch_norm.cu convolution.cu join.cu pooling.cu weight_gradient.cu)
 target_include_directories(reprise_cuda SYSTEM PUBLIC ${CUPTI_INCLUDE_DIR})
 
 # LibTorch's own is best, since the two share handles.

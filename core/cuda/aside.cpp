@@ -76,9 +76,13 @@ class SideWork {
 
 }  // namespace
 
-void run_aside(const Tensors& used, const std::function<void()>& work) {
+bool gradients_are_only_returned() {
   const auto* asked_for = torch::autograd::get_current_graph_task_exec_info();
-  if (!asked_for || asked_for->empty()) return work();
+  return asked_for && !asked_for->empty();
+}
+
+void run_aside(const Tensors& used, const std::function<void()>& work) {
+  if (!gradients_are_only_returned()) return work();
   // The backward owns it through its final callback.
   thread_local std::weak_ptr<SideWork> current;
   thread_local int current_task = -1;
@@ -86,7 +90,11 @@ void run_aside(const Tensors& used, const std::function<void()>& work) {
   const int task = torch::autograd::get_current_graph_task_id();
   if (std::exchange(current_task, task) != task || !side) {
     current = side = std::make_shared<SideWork>();
-    torch::autograd::Engine::get_default_engine().queue_callback([side] { side->join(); });
+    torch::autograd::Engine::get_default_engine().queue_callback([side] {
+      // Work that a later callback puts aside gets a join of its own.
+      current.reset();
+      side->join();
+    });
   }
   side->run(used, work);
 }

@@ -313,29 +313,22 @@ __global__ void __launch_bounds__(threads, Size == 64   ? 1
   }
 }
 
-/// Calls `use` with a value of the type, the head size as a constant, and the grid for `heads`.
-template <typename Use>
-void with_head(const AttentionCall& call, int heads, Use use) {
-  const Grid grid{dim3(heads, call.batch, (call.tokens - 1) / tokens_per_block + 1)};
-  const auto with_size = [&](auto scalar) {
-    if (call.head_size == 16) use(scalar, std::integral_constant<int, 16>{}, grid);
-    if (call.head_size == 32) use(scalar, std::integral_constant<int, 32>{}, grid);
-    if (call.head_size == 64) use(scalar, std::integral_constant<int, 64>{}, grid);
-  };
-  call.type == Type::fp16 ? with_size(__half{}) : with_size(__nv_bfloat16{});
+Grid grid_for(const AttentionCall& call, int heads) {
+  return {dim3(heads, call.batch, (call.tokens - 1) / tokens_per_block + 1)};
 }
 
 }  // namespace
 
 void launch_attention(const AttentionCall& call) {
-  with_head(call, call.query_heads, [&](auto scalar, auto size, const Grid& grid) {
-    launch(attention<decltype(scalar), size.value>, grid, call);
+  with_width(call.type, call.head_size, [&](auto scalar, auto size) {
+    launch(attention<decltype(scalar), size.value>, grid_for(call, call.query_heads), call);
   });
 }
 
 void launch_attention_backward(const AttentionCall& call, const void* gradient, void* of_packed) {
-  with_head(call, call.query_heads + call.key_heads, [&](auto scalar, auto size, const Grid& grid) {
-    launch(attention_backward<decltype(scalar), size.value>, grid, call, gradient, of_packed);
+  with_width(call.type, call.head_size, [&](auto scalar, auto size) {
+    launch(attention_backward<decltype(scalar), size.value>,
+           grid_for(call, call.query_heads + call.key_heads), call, gradient, of_packed);
   });
 }
 

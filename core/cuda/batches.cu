@@ -21,7 +21,8 @@ __global__ void sum_rows(const __grid_constant__ Batch batch, int64_t rows, int6
 }
 
 __global__ void place_batch(const __grid_constant__ Batch batch, Batch* target) {
-  await_earlier_kernels();
+  // cuBLAS does not promise to wait before it reads these pointers.
+  await_earlier_kernels(/*lets_next_start=*/false);
   target->left[threadIdx.x] = batch.left[threadIdx.x];
   target->right[threadIdx.x] = batch.right[threadIdx.x];
   target->results[threadIdx.x] = batch.results[threadIdx.x];

@@ -227,7 +227,7 @@ void launch_pass(const Convolution& call, const Map& target, ChannelSums* sums) 
   const Grid grid{
       dim3(tiles_for(patches.tiles, turns), tiles_for(channels, columns), layers), tile_threads,
       std::max<size_t>(2 * (pass.weights_size + pass.buffers * patches.patch_size()), scratch)};
-  with_columns(call.type, columns, [&](auto scalar, auto width) {
+  with_width(call.type, columns, [&](auto scalar, auto width) {
     with_constant<1, 2>(tiles_for(places, 64), [&](auto rows) {
       using Scalar = decltype(scalar);
       constexpr int Columns = decltype(width)::value;

@@ -10,9 +10,10 @@
 namespace reprise::cuda {
 
 /// Every kernel calls this before it touches global memory: see `launch`.
-__device__ inline void await_earlier_kernels() {
+__device__ inline void await_earlier_kernels(bool lets_next_start = true) {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+  if (lets_next_start) asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 

@@ -14,9 +14,9 @@ inline unsigned blocks_for(int64_t work) { return (work + threads - 1) / threads
 
 __device__ inline int64_t thread_index() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
 
-/// Neighbouring values, moved with one instruction and computed on in fp32.
+/// Neighbouring values, moved with wide instructions and computed on in fp32.
 template <typename Scalar, int Count>
-struct alignas(sizeof(Scalar) * Count) Pack {
+struct alignas(sizeof(Scalar) * Count < 16 ? sizeof(Scalar) * Count : 16) Pack {
   static constexpr int size = Count;
   Scalar at[Count];
 
@@ -59,6 +59,20 @@ void with_scalar(Type type, Use use) {
   if (type == Type::fp16) use(__half{});
 }
 
+/// Calls `use` with the constant that equals `value`.
+template <int... Choices, typename Use>
+void with_constant(int value, Use use) {
+  ((value == Choices ? use(std::integral_constant<int, Choices>{}) : void()), ...);
+}
+
+/// For the tensor cores: calls `use` with a value of the 16-bit type, and the width as a constant.
+template <typename Use>
+void with_width(Type type, int width, Use use) {
+  with_constant<16, 32, 64>(width, [&](auto constant) {
+    type == Type::fp16 ? use(__half{}, constant) : use(__nv_bfloat16{}, constant);
+  });
+}
+
 /// Calls `use` with a Pack of up to 16 bytes if all `counts` and `pointers` allow it, else of one
 /// value.
 template <int MostValues = 8, typename Use>
@@ -89,8 +103,6 @@ __device__ Value across_block(Value value, Combine combine) {
   return value;
 }
 
-__device__ inline float block_sum(float value) {
-  return across_block(value, [](float a, float b) { return a + b; });
-}
+__device__ inline float block_sum(float value) { return across_block(value, Sum{}); }
 
 }  // namespace reprise::cuda

@@ -107,7 +107,7 @@ struct WaitingGradients {
   /// A product of many rows needs them shared among blocks, which batches cannot count on.
   static constexpr int64_t most_rows = 8192;
   static constexpr size_t most_bytes_each = 12 << 20;
-  static constexpr size_t most_bytes = 384 << 20;
+  static constexpr size_t most_bytes = 448 << 20;
 
   static std::shared_ptr<WaitingGradients> of_this_backward() {
     thread_local std::weak_ptr<WaitingGradients> current;
@@ -115,7 +115,6 @@ struct WaitingGradients {
     const int task = torch::autograd::get_current_graph_task_id();
     if (waiting && waiting->task == task) return waiting;
     current = waiting = std::make_shared<WaitingGradients>(WaitingGradients{task});
-    // Queued before any work of this file goes aside, and so before side streams are joined.
     torch::autograd::Engine::get_default_engine().queue_callback([waiting] {
       const at::NoGradGuard no_gradients;
       for (GradientGroup& group : std::exchange(waiting->groups, {})) {
@@ -128,6 +127,7 @@ struct WaitingGradients {
 
   int task = 0;
   size_t bytes = 0;
+  const void* last_outer = nullptr;
   std::vector<GradientGroup> groups;
 };
 
@@ -136,17 +136,18 @@ struct WaitingGradients {
 void make_weight_gradient(const at::Tensor& outer, const at::Tensor& input,
                           const at::Tensor& result, bool may_wait) {
   GradientGroup single(outer, input, result);
-  // autograd::grad only hands a leaf's gradient back, but autograd::backward reads it.
-  const auto* asked_for = torch::autograd::get_current_graph_task_exec_info();
-  if (!may_wait || !asked_for || asked_for->empty()) return single.make(/*goes_aside=*/false);
+  if (!may_wait || !gradients_are_only_returned()) return single.make(/*goes_aside=*/false);
   const std::shared_ptr<WaitingGradients> waiting = WaitingGradients::of_this_backward();
   const size_t bytes = outer.nbytes() + (input.defined() ? input.nbytes() : 0);
+  // A bias shares its rows with the product before it.
+  const size_t added =
+      outer.const_data_ptr() == waiting->last_outer && !input.defined() ? 0 : bytes;
   if (outer.size(0) > WaitingGradients::most_rows || bytes > WaitingGradients::most_bytes_each ||
-      waiting->bytes + bytes > WaitingGradients::most_bytes) {
+      waiting->bytes + added > WaitingGradients::most_bytes) {
     return single.make(/*goes_aside=*/true);
   }
-  // A sum's rows are small, or are kept for a product anyway.
-  if (input.defined()) waiting->bytes += bytes;
+  waiting->bytes += added;
+  waiting->last_outer = outer.const_data_ptr();
   for (GradientGroup& group : waiting->groups) {
     if (group.absorb(single)) return;
   }

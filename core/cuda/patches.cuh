@@ -1,7 +1,7 @@
 #pragma once
 
-#include "cuda/kernel_tools.cuh"
 #include "cuda/maps.h"
+#include "cuda/words.cuh"
 
 /// A block convolves a tile of pixels at a time. It copies the patch that their windows cover into
 /// shared memory once, and the tensor cores read every tap from there.
@@ -173,28 +173,6 @@ __device__ void multiply_step(float (&sums)[Rows][Eighths][4], const uint32_t (&
       multiply_add<Scalar>(sums[m][n + 1], left[m], b[2], b[3]);
     }
   }
-}
-
-template <typename Scalar>
-__device__ uint32_t rounded_pair(float low, float high) {
-  Pack<Scalar, 2> pair;
-  pair.set(0, low);
-  pair.set(1, high);
-  return reinterpret_cast<const uint32_t&>(pair);
-}
-
-/// Calls `use` with the constant that equals `value`.
-template <int... Choices, typename Use>
-void with_constant(int value, Use use) {
-  ((value == Choices ? use(std::integral_constant<int, Choices>{}) : void()), ...);
-}
-
-/// Calls `use` with a value of the 16-bit type, and the columns as a constant.
-template <typename Use>
-void with_columns(Type type, int columns, Use use) {
-  with_constant<16, 32, 64>(columns, [&](auto constant) {
-    type == Type::fp16 ? use(__half{}, constant) : use(__nv_bfloat16{}, constant);
-  });
 }
 
 /// The widest that wastes at most a quarter.

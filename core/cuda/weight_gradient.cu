@@ -170,7 +170,7 @@ int64_t weight_gradient_scratch(const Convolution& call) {
 
 void launch_weight_gradients(const Convolution& call, float* scratch, void* gradients) {
   const WeightShares shares = shares_of(flattened(call));
-  with_columns(call.type, shares.columns, [&](auto scalar, auto columns) {
+  with_width(call.type, shares.columns, [&](auto scalar, auto columns) {
     using Scalar = decltype(scalar);
     with_constant<1, 3, 5>(shares.rows, [&](auto rows) {
       launch(convolve_weight_gradient<Scalar, rows.value, decltype(columns)::value>,

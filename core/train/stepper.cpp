@@ -110,7 +110,7 @@ graph::Tree Stepper::whole_micro_batch(const Tree& inputs) {
     return gradient.is_non_overlapping_and_dense() ? gradient : gradient.clone();
   });
   Gradients gradients = backward(passed[0], result.gradients);
-  const bool needs_sums = micro_batches_ > 1 || ranks_.size() > 1 || inputs[1].is_nothing();
+  const bool needs_sums = micro_batches_ > 1 || ranks_.size() > 1;
   add(needs_sums ? std::exchange(gradients, {}) : Gradients{}, result.loss);
   if (!inputs[1].is_nothing()) update(inputs[1].tensor(), gradients);
   return {};

@@ -169,7 +169,7 @@ void Store::freeze(const std::string& modules) {
 }
 
 void Store::refresh_working_copy() {
-  // Views share the counter, so it also tells of an edit to one weight.
+  // The views of `named` share the counter, so it also tells of an edit to one weight.
   const at::Tensor& values = state_["values"];
   if (std::exchange(copied_version_, values._version()) != values._version())
     working_.copy_(values.slice(0, 0, working_.numel()));
