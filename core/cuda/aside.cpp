@@ -26,16 +26,15 @@ class SideWork {
 
   void run(const Tensors& used, const std::function<void()>& work) {
     if (open_.bytes > batch_bytes) close_batch();
-    const size_t side = turn_++ % streams().size();
-    at::cuda::CUDAEvent inputs_ready;
-    inputs_ready.record(main_);
-    inputs_ready.block(streams()[side]);
+    const size_t side = turn_++ % sides().size();
+    sides()[side].inputs_ready.record(main_);
+    sides()[side].inputs_ready.block(sides()[side].stream);
     open_.is_busy[side] = true;
     for (const at::Tensor& tensor : used) {
       open_.kept.push_back(tensor);
       open_.bytes += tensor.defined() ? tensor.nbytes() : 0;
     }
-    const c10::cuda::CUDAStreamGuard on_side(streams()[side]);
+    const c10::cuda::CUDAStreamGuard on_side(sides()[side].stream);
     work();
   }
 
@@ -51,20 +50,24 @@ class SideWork {
     Tensors kept;
     size_t bytes = 0;
     std::array<bool, 2> is_busy{};
-    std::array<at::cuda::CUDAEvent, 2> done;
+  };
+
+  struct Side {
+    c10::cuda::CUDAStream stream = c10::cuda::getStreamFromPool();
+    at::cuda::CUDAEvent inputs_ready, batch_done;
   };
 
   /// The same each time, since cuBLAS gets a workspace for each stream.
-  static const std::array<c10::cuda::CUDAStream, 2>& streams() {
-    thread_local const std::array pair = {c10::cuda::getStreamFromPool(),
-                                          c10::cuda::getStreamFromPool()};
+  static std::array<Side, 2>& sides() {
+    thread_local std::array<Side, 2> pair;
     return pair;
   }
 
   void close_batch() {
-    for (size_t side = 0; side < streams().size(); ++side) {
-      closed_.done[side].block(main_);
-      if (open_.is_busy[side]) open_.done[side].record(streams()[side]);
+    for (size_t index = 0; index < sides().size(); ++index) {
+      Side& side = sides()[index];
+      if (closed_.is_busy[index]) side.batch_done.block(main_);
+      if (open_.is_busy[index]) side.batch_done.record(side.stream);
     }
     closed_ = std::exchange(open_, {});
   }

@@ -140,9 +140,8 @@ class Gpu final : public graph::Device {
     const c10::cuda::CUDAStream user = c10::cuda::getCurrentCUDAStream();
     const c10::cuda::CUDAStreamGuard aside(upload_stream_);
     at::Tensor copy = source.to(where(), /*non_blocking=*/true);
-    at::cuda::CUDAEvent arrived;
-    arrived.record(upload_stream_);
-    arrived.block(user);
+    uploaded_.record(upload_stream_);
+    uploaded_.block(user);
     copy.record_stream(user);
     return copy;
   }
@@ -154,6 +153,7 @@ class Gpu final : public graph::Device {
   /// Its kernels go before those that run aside.
   c10::cuda::CUDAStreamGuard own_stream_;
   c10::cuda::CUDAStream upload_stream_ = c10::cuda::getStreamFromPool();
+  at::cuda::CUDAEvent uploaded_;
   CuptiSource cupti_;
   GraphBackend backend_;
 };

@@ -27,6 +27,7 @@ class Flow : private User {
   }
 
   void play_first_minutes() {
+    window_.resize(1280, 800);
     click(on_gpu_ ? "preset llama3-stories" : "preset llama3-tiny");
     wait_for_text("status", "Eager");
     wait_for_steps(on_gpu_ ? 300 : 5);

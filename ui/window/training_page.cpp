@@ -105,7 +105,12 @@ QWidget* TrainingPage::make_export_panel() {
 QLayout* TrainingPage::make_figure_row() {
   auto* row = new QHBoxLayout;
   row->setSpacing(16);
-  for (const char* caption : {"Step", "Loss", "Step time", "Rate", "Memory", "Time left"}) {
+  for (const auto& [caption, share] : {std::pair("Step", 6),
+                                       {"Loss", 3},
+                                       {"Step time", 3},
+                                       {"Rate", 4},
+                                       {"Memory", 3},
+                                       {"Time left", 3}}) {
     QLabel* figure = plain_label();
     figure->setObjectName(caption);
     QFont large = figure->font();
@@ -115,7 +120,7 @@ QLayout* TrainingPage::make_figure_row() {
     figure->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
     QLabel* label = plain_label(caption);
     if (figures_.size() == 3) rate_caption_ = label;
-    row->addWidget(captioned(label, figure), figures_.empty() ? 5 : 3);
+    row->addWidget(captioned(label, figure), share);
     figures_.push_back(figure);
   }
   lr_->setObjectName("lr");
