@@ -38,6 +38,7 @@ class Flow : private User {
                 qPrintable(text("Step time")));
     record();
     click("pause");
+    wait_for_text("status", "Paused");
     select_kernel();
     save_picture("timeline");
     click("pause");
