@@ -1,31 +1,11 @@
 #pragma once
 
-#include <ATen/Parallel.h>
-
-#include <atomic>
-#include <mutex>
-
 #include "run/detection.h"
 
 namespace reprise::data {
 
 /// Calls `work` with 0 to `count` - 1 on all cores. The first exception stops the rest.
-inline void for_each_in_parallel(int64_t count, const std::function<void(int64_t)>& work,
-                                 std::string_view what = {}, const run::OnProgress& progress = {}) {
-  std::atomic<int64_t> next = 0;
-  std::mutex telling;
-  at::parallel_for(0, std::min<int64_t>(count, at::get_num_threads()), 1, [&](int64_t, int64_t) {
-    try {
-      for (int64_t index = next++; index < count; index = next++) {
-        work(index);
-        const std::lock_guard lock(telling);
-        if (progress) progress(what, static_cast<double>(index) / static_cast<double>(count));
-      }
-    } catch (...) {
-      next = count;
-      throw;
-    }
-  });
-}
+void for_each_in_parallel(int64_t count, const std::function<void(int64_t)>& work,
+                          std::string_view what = {}, const run::OnProgress& progress = {});
 
 }  // namespace reprise::data

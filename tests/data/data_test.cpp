@@ -1,8 +1,13 @@
 #include <ATen/ATen.h>
+#include <ATen/Parallel.h>
 
+#include <condition_variable>
 #include <numeric>
+#include <set>
+#include <thread>
 
 #include "base/error.h"
+#include "data/parallel.h"
 #include "data/safetensors.h"
 #include "data/shuffle.h"
 #include "data/token_data.h"
@@ -16,6 +21,22 @@ std::string counting_tokens(size_t count) {
   std::vector<Token> tokens(count);
   std::iota(tokens.begin(), tokens.end(), 0);
   return {reinterpret_cast<const char*>(tokens.data()), count * sizeof(Token)};
+}
+
+TEST(Parallel, WorkIsSharedAmongThreads) {
+  const int threads_before = at::get_num_threads();
+  at::set_num_threads(2);
+  std::mutex mutex;
+  std::condition_variable arrived;
+  std::set<std::thread::id> threads;
+  data::for_each_in_parallel(2, [&](int64_t) {
+    std::unique_lock lock(mutex);
+    threads.insert(std::this_thread::get_id());
+    arrived.notify_all();
+    arrived.wait_for(lock, std::chrono::seconds(20), [&] { return threads.size() == 2; });
+  });
+  at::set_num_threads(threads_before);
+  EXPECT_EQ(threads.size(), 2);
 }
 
 RC_GTEST_PROP(Shuffle, IsAPermutation, (uint8_t last, uint64_t seed)) {

@@ -1,5 +1,7 @@
 #include "engine_support/harness.h"
 
+#include <c10/core/AutogradState.h>
+
 #include <mutex>
 
 #include "engine_support/simulated_device.h"
@@ -95,6 +97,8 @@ int64_t Trained::count(run::StepMode mode) const {
 }
 
 void OnDevice::SetUp() {
+  // As in a run. Autograd's own threads would end after CUDA has, with side streams still theirs.
+  c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
   if (!on_gpu()) return;
   const graph::GpuSearch search = graph::find_gpu(0);
   if (search.open) return;
