@@ -1,0 +1,61 @@
+format_version: 1
+model: "llama3-debug"
+data: "builtin:stories"
+loss: "auto"
+inputs: ""
+weights: ""
+steps: 30000
+epochs: 0
+batch: 8
+image_size: 640
+seq_len: 256
+lr: 0.0008
+cuda_graph: "off"
+data_format: "auto"
+pixels: "imagenet"
+shuffle: true
+multi_scale: 0
+plain_epochs: 15
+residency: "auto"
+freeze: ""
+seed: 0
+optimizer: "adamw"
+momentum: 0.9
+beta2: 0.95
+weight_decay: 0.1
+clip: 1
+accumulate: 1
+ema: 0
+ema_ramp: 0
+schedule: "linear"
+warmup_steps: 100
+warmup_epochs: 0
+warmup_momentum: 0
+decay_share: 0.8
+lr_floor: 0
+device: "auto"
+gpus: 1
+precision: "auto"
+deterministic: false
+graph_warmup: 2
+graph_shapes: 16
+record: ""
+eval_every: 1000
+eval_epochs: 0
+eval_batches: 32
+validation_share: 0.1
+eval_model: ""
+sample_tokens: 200
+save_every: 0
+architecture:
+  head_dim: 0
+  hidden_size: 256
+  intermediate_size: 768
+  num_attention_heads: 16
+  num_hidden_layers: 6
+  num_key_value_heads: 0
+  rms_norm_eps: 1e-05
+  rope_scaling_factor: 8
+  rope_theta: 500000
+  tie_word_embeddings: 0
+  vocab_size: 2048
