@@ -18,7 +18,7 @@ using Tensors = std::vector<Tensor>;
 class MapOperations : public OnDevice {
  protected:
   /// Large tiles, and several of them to a block, take a CPU too long.
-  bool has_time_for_large() const { return on_gpu() && !wants_small_inputs(); }
+  bool has_time_for_large() const { return GetParam() == "gpu" && !wants_small_inputs(); }
 
   /// Takes the tensors that follow the precision and those that stay in fp32.
   using Form = std::function<Tensors(const Tensors& low, const Tensors& full)>;
@@ -199,8 +199,8 @@ TEST_P(MapOperations, ALongChainHasTheSameGradientsOnSideStreams) {
   at::globalContext().setDeterministicCuDNN(true);
   const auto device = open_device();
   const auto low = at::dtype(on_gpu() ? at::kBFloat16 : at::kFloat).device(device->where());
-  // On a GPU, large enough for memory to be reused while the backward runs.
-  const int64_t size = on_gpu() ? 200 : 8;
+  // Large enough for memory to be reused while the backward runs.
+  const int64_t size = has_time_for_large() ? 200 : 8;
   const Tensor input = map(8, 32, {size, size}).to(low);
   Tensors weights;
   for (int layer = 0; layer < 6; ++layer) {
@@ -222,7 +222,7 @@ TEST_P(MapOperations, ALongChainHasTheSameGradientsOnSideStreams) {
     EXPECT_TRUE(aside[index].equal(weights[index].grad())) << index;
 }
 
-RUN_ON_BOTH_DEVICES(MapOperations);
+RUN_ON_A_SMALL_GPU_TOO(MapOperations);
 
 }  // namespace
 }  // namespace reprise::testing

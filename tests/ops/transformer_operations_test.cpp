@@ -305,7 +305,7 @@ TEST_P(TransformerOperations, AttentionMatchesASoftmaxOfProducts) {
   }
 }
 
-RUN_ON_BOTH_DEVICES(TransformerOperations);
+RUN_ON_A_SMALL_GPU_TOO(TransformerOperations);
 
 }  // namespace
 }  // namespace reprise::testing

@@ -1,6 +1,9 @@
 #include "engine_support/harness.h"
 
 #include <c10/core/AutogradState.h>
+#ifdef REPRISE_CUDA
+#include <ATen/cuda/CUDAContextLight.h>
+#endif
 
 #include <mutex>
 
@@ -10,6 +13,15 @@
 
 namespace reprise::testing {
 namespace {
+
+/// Changes the count that kernels are planned for, and returns the earlier one.
+int claim_multiprocessors([[maybe_unused]] int count) {
+#ifdef REPRISE_CUDA
+  return std::exchange(at::cuda::getCurrentDeviceProperties()->multiProcessorCount, count);
+#else
+  return 0;
+#endif
+}
 
 class ScriptedChannel final : public run::Channel {
  public:
@@ -101,9 +113,15 @@ void OnDevice::SetUp() {
   c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
   if (!on_gpu()) return;
   const graph::GpuSearch search = graph::find_gpu(0);
-  if (search.open) return;
-  ASSERT_FALSE(std::getenv("REPRISE_REQUIRE_GPU")) << search.finding.found;
-  GTEST_SKIP() << "needs a GPU: " << search.finding.found;
+  if (!search.open) {
+    ASSERT_FALSE(std::getenv("REPRISE_REQUIRE_GPU")) << search.finding.found;
+    GTEST_SKIP() << "needs a GPU: " << search.finding.found;
+  }
+  if (GetParam() == "small_gpu") real_multiprocessors_ = claim_multiprocessors(1);
+}
+
+void OnDevice::TearDown() {
+  if (real_multiprocessors_ > 0) claim_multiprocessors(real_multiprocessors_);
 }
 
 std::unique_ptr<graph::Device> OnDevice::open_device() const {

@@ -32,11 +32,13 @@ struct Trained {
 ::testing::AssertionResult identical(const std::map<std::string, at::Tensor>& a,
                                      const std::map<std::string, at::Tensor>& b);
 
-/// Runs a test on the simulated device and on the GPU.
+/// Runs a test on the "simulated" device, on the "gpu", or on a "small_gpu": the same GPU, said to
+/// have one multiprocessor, where small inputs take the tiles and loops of large ones.
 class OnDevice : public ::testing::TestWithParam<std::string> {
  protected:
   void SetUp() override;
-  bool on_gpu() const { return GetParam() == "gpu"; }
+  void TearDown() override;
+  bool on_gpu() const { return GetParam() != "simulated"; }
   std::unique_ptr<graph::Device> open_device() const;
 
   /// Into the folder of `earlier`, if given.
@@ -49,6 +51,9 @@ class OnDevice : public ::testing::TestWithParam<std::string> {
   std::unique_ptr<train::Trainer> make_trainer(
       run::Settings settings, const Toy& toy = {},
       std::shared_ptr<train::Ranks> ranks = train::one_rank()) const;
+
+ private:
+  int real_multiprocessors_ = 0;
 };
 
 /// A race checker takes too long over large ones.
@@ -60,5 +65,6 @@ std::vector<double> run_steps(train::Trainer& trainer, int count);
   INSTANTIATE_TEST_SUITE_P(On, suite, ::testing::Values(__VA_ARGS__), \
                            [](const auto& device) { return device.param; })
 #define RUN_ON_BOTH_DEVICES(suite) RUN_ON(suite, "simulated", "gpu")
+#define RUN_ON_A_SMALL_GPU_TOO(suite) RUN_ON(suite, "simulated", "gpu", "small_gpu")
 
 }  // namespace reprise::testing
