@@ -6,25 +6,33 @@
 
 namespace reprise::cuda {
 
+/// Where this thread's gates lie in rows of `width` gates and as many values. The row is counted in
+/// packs; counted in values, nvcc loses track of the alignment and splits a store into four.
+template <typename P>
+__device__ int64_t own_gate(int64_t width) {
+  return thread_index() * P::size + thread_index() / (width / P::size) * width;
+}
+
 template <typename P>
 __global__ void swiglu(const void* input, void* output, int64_t rows, int64_t width) {
+  const int64_t at = thread_index() * P::size;
+  const int64_t gate_at = own_gate<P>(width);
   await_earlier_kernels();
-  if (own_row() >= rows || own_pack() * P::size >= width) return;
-  const int64_t at = own_row() * width + own_pack() * P::size;
-  const int64_t gate_at = at + own_row() * width;
-  const Fetched<P> gate(input, gate_at, true), up(input, gate_at + width, true);
-  swiglu_of(gate, up).store(output, at);
+  if (at >= rows * width) return;
+  constexpr auto fetch = Fetched<P>::in_passing;
+  swiglu_of(fetch(input, gate_at), fetch(input, gate_at + width)).store(output, at);
 }
 
 template <typename P>
 __global__ void swiglu_backward(const void* gradient, const void* input, void* output, int64_t rows,
                                 int64_t width) {
+  const int64_t at = thread_index() * P::size;
+  const int64_t gate_at = own_gate<P>(width);
   await_earlier_kernels();
-  if (own_row() >= rows || own_pack() * P::size >= width) return;
-  const int64_t at = own_row() * width + own_pack() * P::size;
-  const int64_t gate_at = at + own_row() * width;
-  const Fetched<P> gate(input, gate_at, true), up(input, gate_at + width, true);
-  store_swiglu_gradients(Fetched<P>(gradient, at, true), gate, up, output, gate_at, width);
+  if (at >= rows * width) return;
+  constexpr auto fetch = Fetched<P>::in_passing;
+  store_swiglu_gradients(fetch(gradient, at), fetch(input, gate_at), fetch(input, gate_at + width),
+                         output, gate_at, width);
 }
 
 __host__ __device__ inline int count_of(const Tokens& tokens) {
@@ -189,14 +197,15 @@ static Grid grid_for(const Tokens& tokens, int64_t packs) {
 
 void launch_swiglu(Type type, const void* input, void* output, int64_t rows, int64_t width) {
   with_pack(type, {width}, {input}, [&](auto pack) {
-    launch(swiglu<decltype(pack)>, grid_over(rows, width / pack.size), input, output, rows, width);
+    launch(swiglu<decltype(pack)>, {blocks_for(rows * width / pack.size)}, input, output, rows,
+           width);
   });
 }
 
 void launch_swiglu_backward(Type type, const void* gradient, const void* input, void* output,
                             int64_t rows, int64_t width) {
   with_pack(type, {width}, {gradient, input}, [&](auto pack) {
-    launch(swiglu_backward<decltype(pack)>, grid_over(rows, width / pack.size), gradient, input,
+    launch(swiglu_backward<decltype(pack)>, {blocks_for(rows * width / pack.size)}, gradient, input,
            output, rows, width);
   });
 }

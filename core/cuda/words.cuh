@@ -59,6 +59,19 @@ struct Fetched {
     }
   }
 
+  /// For values that are not read again soon. They leave the cache first, so that it keeps what the
+  /// next kernel reads.
+  __device__ static Fetched in_passing(const void* values, int64_t index) {
+    if constexpr (sizeof(P) == sizeof(uint4)) {
+      Fetched fetched;
+      fetched.words[0] =
+          __ldcs(reinterpret_cast<const uint4*>(static_cast<const Scalar*>(values) + index));
+      return fetched;
+    } else {
+      return {values, index, true};
+    }
+  }
+
   __device__ void store(void* values, int64_t index) const {
     for (int word = 0; word < count; ++word)
       reinterpret_cast<Word*>(static_cast<Scalar*>(values) + index)[word] = words[word];
