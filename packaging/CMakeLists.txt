@@ -1,20 +1,38 @@
 # What `cmake --install` puts where, and the two packages. The programs find the engine and the
 # resources from their own place, so lib/ and share/ are not configurable.
 
-install(TARGETS reprise RUNTIME DESTINATION bin COMPONENT cli)
+# With install(TARGETS), CMake pads the run path in the build folder with empty entries. To the
+# loader those mean the current folder, where a downloaded file could pose as a library.
+function(reprise_install_binary target kind folder component run_path)
+  if(run_path)
+    # This leaves room for it. The old kind of run path also holds for the libraries' libraries.
+    set_target_properties(${target} PROPERTIES BUILD_RPATH ${run_path})
+    target_link_options(${target} PRIVATE -Wl,--disable-new-dtags)
+  endif()
+  install(${kind} $<TARGET_FILE:${target}> DESTINATION ${folder} COMPONENT ${component})
+  install(CODE "
+    set(binary \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${folder}/$<TARGET_FILE_NAME:${target}>\")
+    file(RPATH_SET FILE \"\${binary}\" NEW_RPATH [[${run_path}]])
+    if(CMAKE_INSTALL_DO_STRIP)
+      execute_process(COMMAND [[${CMAKE_STRIP}]] \"\${binary}\" COMMAND_ERROR_IS_FATAL ANY)
+    endif()" COMPONENT ${component})
+endfunction()
+
+set(tarball_libraries "$ORIGIN/../lib/reprise")
+reprise_install_binary(reprise PROGRAMS bin cli ${tarball_libraries})
 install(FILES reprise.bash DESTINATION share/bash-completion/completions RENAME reprise COMPONENT cli)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/resources/ DESTINATION share/reprise COMPONENT cli)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION share/doc/reprise RENAME copyright COMPONENT cli)
 
 if(REPRISE_UI)
-  install(TARGETS reprise-ui RUNTIME DESTINATION bin COMPONENT desktop)
+  reprise_install_binary(reprise-ui PROGRAMS bin desktop "")
   install(FILES reprise.desktop DESTINATION share/applications COMPONENT desktop)
   install(FILES reprise.svg DESTINATION share/icons/hicolor/scalable/apps COMPONENT desktop)
   install(FILES reprise-mime.xml DESTINATION share/mime/packages RENAME reprise.xml COMPONENT desktop)
 endif()
 
 if(REPRISE_ENGINE)
-  install(TARGETS reprise_engine LIBRARY DESTINATION lib COMPONENT cli)
+  reprise_install_binary(reprise_engine FILES lib cli ${tarball_libraries})
   foreach(layer base trace run profile graph)
     install(DIRECTORY ${PROJECT_SOURCE_DIR}/core/${layer} DESTINATION include/reprise
             COMPONENT development FILES_MATCHING PATTERN "*.h")
@@ -22,13 +40,6 @@ if(REPRISE_ENGINE)
   install(FILES RepriseConfig.cmake ${PROJECT_SOURCE_DIR}/cmake/FindLibTorch.cmake
           DESTINATION lib/cmake/Reprise COMPONENT development)
   install(DIRECTORY example DESTINATION share/doc/reprise COMPONENT development)
-
-  # The tarball brings its libraries in lib/reprise. The old kind of run path also holds for the
-  # libraries of those libraries.
-  foreach(target reprise reprise_engine)
-    set_target_properties(${target} PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/reprise")
-    target_link_options(${target} PRIVATE -Wl,--disable-new-dtags)
-  endforeach()
 endif()
 
 set(CPACK_GENERATOR DEB)

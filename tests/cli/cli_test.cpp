@@ -22,6 +22,15 @@ TEST_F(CommandLine, ListsModelsAndExaminesTheMachine) {
     EXPECT_THAT(doctor.out, HasSubstr(subject));
 }
 
+TEST_F(CommandLine, TakesNoLibraryFromTheCurrentFolder) {
+  const TempFolder downloads;
+  // The program needs the first, and the engine the second.
+  for (const char* library : {"libstdc++.so.6", "libpng16.so.16"}) downloads.write(library, "");
+  const Process::Result result =
+      Process({"env", "-C", downloads.path(), program_folder() / "reprise", "models"}).wait();
+  EXPECT_EQ(result.status, 0) << result.err;
+}
+
 TEST_F(CommandLine, TrainsRecordsAndSummarizesOnACpu) {
   const Process::Result result =
       run_reprise(tiny("train", {"--out", out, "--steps", "6", "--record", "2:3", "--json"}));
