@@ -92,6 +92,9 @@ __global__ void __launch_bounds__(largest_team)
                                                      is_inside && has_scale);
     const auto statistics = Pack<float, 2>::load(norm.statistics, 2 * min(row, norm.rows - 1));
     const float mean = statistics[0], inverse = statistics[1];
+    // The sums are from the forward pass, and have long left the cache.
+    if (const int64_t next = row + gridDim.x * blockDim.y; has_column && next < norm.rows)
+      prefetch(static_cast<const typename Form::Stream*>(norm.sum) + next * norm.width + column);
 
     Eight normal, inner;
     float sums[2] = {};
