@@ -3,6 +3,7 @@
 It prints a line when it has compiled, and its times once it has read a line.
 """
 
+import gc
 import json
 import statistics
 import sys
@@ -152,6 +153,8 @@ def main():
     torch.cuda.empty_cache()
     seconds_for(eager, 2)
     results = {"eager_bytes": torch.cuda.memory_reserved()}
+    # Otherwise a tenth of the compiler's time goes into looking for garbage.
+    gc.set_threshold(100_000)
     began = time.perf_counter()
     compiled = compiled_step(training, precision)
     results["wait"] = time.perf_counter() - began
