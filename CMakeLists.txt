@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(Reprise VERSION 0.1.0 LANGUAGES CXX)
 
 option(REPRISE_ENGINE "Build the training engine, which needs LibTorch" ON)
@@ -11,9 +11,10 @@ set(REPRISE_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as thread")
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
-set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 # Most of a file's compile time goes into library headers, so each folder is compiled as one.

@@ -1,8 +1,5 @@
 # Settles REPRISE_CUDA to ON or OFF, and sets up the toolkit if it is ON.
 
-# CMake 3.25 fails to find a toolkit without this library, which CUDA 13 no longer has.
-add_library(CUDA::nvToolsExt INTERFACE IMPORTED)
-
 if(REPRISE_CUDA STREQUAL AUTO)
   find_package(CUDAToolkit 13 QUIET)
   if(CUDAToolkit_FOUND AND TARGET LibTorch::cuda)
@@ -23,7 +20,9 @@ find_package(CUDAToolkit 13 REQUIRED)
 set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
 # The driver compiles the last one's PTX for newer GPUs.
 set(CMAKE_CUDA_ARCHITECTURES "75-real;80-real;90" CACHE STRING "GPUs to compile kernels for")
-set(CMAKE_CUDA_STANDARD 17)
+# LibTorch 2.11 ties the kernels to CUDA 13.0, whose nvcc takes at most C++20 and GCC 15.
+set(CMAKE_CUDA_STANDARD 20)
+find_program(CMAKE_CUDA_HOST_COMPILER NAMES g++-15 g++-14 g++-13 g++-12 REQUIRED)
 set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
 enable_language(CUDA)
 

@@ -1,38 +1,50 @@
 # What `cmake --install` puts where, and the two packages. The programs find the engine and the
 # resources from their own place, so lib/ and share/ are not configurable.
 
-# With install(TARGETS), CMake pads the run path in the build folder with empty entries. To the
-# loader those mean the current folder, where a downloaded file could pose as a library.
-function(reprise_install_binary target kind folder component run_path)
-  if(run_path)
-    # This leaves room for it. The old kind of run path also holds for the libraries' libraries.
-    set_target_properties(${target} PROPERTIES BUILD_RPATH ${run_path})
-    target_link_options(${target} PRIVATE -Wl,--disable-new-dtags)
-  endif()
-  install(${kind} $<TARGET_FILE:${target}> DESTINATION ${folder} COMPONENT ${component})
+# reprise_install_binary(<PROGRAMS|FILES> <file> <installed path> <component>)
+function(reprise_install_binary kind file path component)
+  cmake_path(GET path PARENT_PATH folder)
+  cmake_path(GET path FILENAME name)
+  install(${kind} ${file} DESTINATION ${folder} RENAME ${name} COMPONENT ${component})
   install(CODE "
-    set(binary \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${folder}/$<TARGET_FILE_NAME:${target}>\")
-    file(RPATH_SET FILE \"\${binary}\" NEW_RPATH [[${run_path}]])
+    set(binary \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${path}\")
     if(CMAKE_INSTALL_DO_STRIP)
       execute_process(COMMAND [[${CMAKE_STRIP}]] \"\${binary}\" COMMAND_ERROR_IS_FATAL ANY)
     endif()" COMPONENT ${component})
 endfunction()
 
-set(tarball_libraries "$ORIGIN/../lib/reprise")
-reprise_install_binary(reprise PROGRAMS bin cli ${tarball_libraries})
+# With install(TARGETS), CMake pads the run path in the build folder with empty entries. To the
+# loader those mean the current folder, where a downloaded file could pose as a library.
+function(reprise_install_target kind target path component)
+  set(own_libraries "$ORIGIN/../lib/reprise")
+  # This leaves room for it. The old kind of run path also holds for the libraries' libraries.
+  set_target_properties(${target} PROPERTIES BUILD_RPATH ${own_libraries})
+  target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
+  reprise_install_binary(${kind} $<TARGET_FILE:${target}> ${path} ${component})
+  install(CODE "file(RPATH_SET FILE \"\${binary}\" NEW_RPATH [[${own_libraries}]])" COMPONENT ${component})
+endfunction()
+
+# A system's own C++ library may be older than the compiler's.
+execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libstdc++.so.6
+                OUTPUT_VARIABLE cxx_library OUTPUT_STRIP_TRAILING_WHITESPACE)
+file(REAL_PATH ${cxx_library} cxx_library)
+reprise_install_binary(FILES ${cxx_library} lib/reprise/libstdc++.so.6 cli)
+install(FILES copyright.libstdc++ DESTINATION share/doc/reprise COMPONENT cli)
+
+reprise_install_target(PROGRAMS reprise bin/reprise cli)
 install(FILES reprise.bash DESTINATION share/bash-completion/completions RENAME reprise COMPONENT cli)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/resources/ DESTINATION share/reprise COMPONENT cli)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION share/doc/reprise RENAME copyright COMPONENT cli)
 
 if(REPRISE_UI)
-  reprise_install_binary(reprise-ui PROGRAMS bin desktop "")
+  reprise_install_target(PROGRAMS reprise-ui bin/reprise-ui desktop)
   install(FILES reprise.desktop DESTINATION share/applications COMPONENT desktop)
   install(FILES reprise.svg DESTINATION share/icons/hicolor/scalable/apps COMPONENT desktop)
   install(FILES reprise-mime.xml DESTINATION share/mime/packages RENAME reprise.xml COMPONENT desktop)
 endif()
 
 if(REPRISE_ENGINE)
-  reprise_install_binary(reprise_engine FILES lib cli ${tarball_libraries})
+  reprise_install_target(FILES reprise_engine lib/libreprise_engine.so cli)
   foreach(layer base trace run profile graph)
     install(DIRECTORY ${PROJECT_SOURCE_DIR}/core/${layer} DESTINATION include/reprise
             COMPONENT development FILES_MATCHING PATTERN "*.h")

@@ -11,7 +11,7 @@ if(NOT TARGET Reprise::graph)
   add_library(Reprise::graph SHARED IMPORTED)
   set_target_properties(Reprise::graph PROPERTIES IMPORTED_LOCATION ${reprise_prefix}/lib/libreprise_engine.so)
   target_include_directories(Reprise::graph INTERFACE ${reprise_prefix}/include/reprise)
-  target_compile_features(Reprise::graph INTERFACE cxx_std_20)
+  target_compile_features(Reprise::graph INTERFACE cxx_std_23)
   target_link_libraries(Reprise::graph INTERFACE LibTorch::cpu fmt::fmt)
   if(TARGET LibTorch::cuda)
     # The program may not call these itself, but the engine needs them loaded.

@@ -1,6 +1,8 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include <utility>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "commands.h"
@@ -33,7 +35,7 @@ void doctor(bool as_json) {
   nlohmann::json list = nlohmann::json::array();
   Rows rows;
   for (const auto& [subject, level, found, advice] : findings) {
-    const char* word = std::array{"ok", "note", "problem"}[static_cast<size_t>(level)];
+    const char* word = std::array{"ok", "note", "problem"}[std::to_underlying(level)];
     list.push_back({{"subject", subject}, {"level", word}, {"found", found}, {"advice", advice}});
     rows.push_back({subject, word, found});
     if (!advice.empty()) rows.push_back({"", "", advice});
@@ -43,7 +45,7 @@ void doctor(bool as_json) {
   } else {
     print_table(rows, "<<<");
   }
-  if (std::ranges::count(findings, Level::problem, &run::Finding::level) > 0)
+  if (std::ranges::contains(findings, Level::problem, &run::Finding::level))
     throw CLI::RuntimeError(1);
 }
 

@@ -13,12 +13,12 @@ std::atomic<bool> interrupted = false;
 }  // namespace
 
 void catch_interruption() {
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_handler = [](int) { interrupted = true; };
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
     // A closing terminal may hang up twice.
     action.sa_flags = signal == SIGHUP ? SA_RESTART : SA_RESTART | SA_RESETHAND;
-    struct sigaction before {};
+    struct sigaction before{};
     ::sigaction(signal, nullptr, &before);
     // nohup asks to outlive the terminal.
     if (signal != SIGHUP || before.sa_handler != SIG_IGN) ::sigaction(signal, &action, nullptr);

@@ -68,8 +68,7 @@ std::string suggestion(std::string_view word, const std::vector<std::string>& ca
   size_t least = std::max<size_t>(2, wanted.size() / 3) + 1;
   for (const std::string& candidate : candidates) {
     const bool overlaps = std::min(wanted.size(), candidate.size()) >= 4 &&
-                          (candidate.find(wanted) != std::string::npos ||
-                           wanted.find(candidate) != std::string::npos);
+                          (candidate.contains(wanted) || wanted.contains(candidate));
     const size_t distance = std::min(edit_distance(wanted, candidate), overlaps ? 2 : least);
     if (distance < least) {
       least = distance;

@@ -54,8 +54,7 @@ std::optional<profile::Activity> decode_call(const CUpti_ActivityAPI& call) {
   name.erase(std::min(name.find('_'), name.size()));
   constexpr std::array acts = {"Launch", "Memcpy",    "Memset",      "Synchronize", "Malloc",
                                "Free",   "HostAlloc", "Instantiate", "WaitEvent"};
-  if (std::ranges::none_of(acts,
-                           [&](const char* act) { return name.find(act) != std::string::npos; })) {
+  if (std::ranges::none_of(acts, [&](const char* act) { return name.contains(act); })) {
     return std::nullopt;
   }
   return profile::Activity{trace::Kind::runtime,

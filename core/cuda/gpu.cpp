@@ -94,8 +94,7 @@ class Gpu final : public graph::Device {
   at::Tensor staging_bytes(int64_t count) override {
     void* memory = nullptr;
     C10_CUDA_CHECK(cudaMallocHost(&memory, std::max<int64_t>(count, 1)));
-    return at::from_blob(
-        memory, {count}, [](void* owned) { cudaFreeHost(owned); }, at::kByte);
+    return at::from_blob(memory, {count}, [](void* owned) { cudaFreeHost(owned); }, at::kByte);
   }
 
   /// Changing to the copy engine and back takes longer than a kernel needs for a small batch.

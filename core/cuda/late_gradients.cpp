@@ -5,6 +5,8 @@
 #include <ATen/ops/empty.h>
 #include <ATen/ops/mm.h>
 
+#include <utility>
+
 #include "cuda/arrays.h"
 #include "cuda/aside.h"
 #include "cuda/batches.h"
@@ -67,7 +69,7 @@ class GradientGroup {
     auto* const placed = static_cast<Batch*>(scratch_.data_ptr());
     launch_place_batch(batch_, placed);
     const cudaDataType type =
-        std::array{CUDA_R_32F, CUDA_R_16BF, CUDA_R_16F}.at(static_cast<size_t>(type_of(outer_)));
+        std::array{CUDA_R_32F, CUDA_R_16BF, CUDA_R_16F}.at(std::to_underlying(type_of(outer_)));
     const auto inputs = static_cast<int>(input_.size(1));
     const auto outputs = static_cast<int>(outer_.size(1));
     const float one = 1;

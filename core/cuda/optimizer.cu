@@ -68,7 +68,7 @@ __device__ auto use_gradients_of(const GradientList::Item& item, int64_t at, Use
 /// step.
 template <int Count, typename Use>
 __device__ auto use_gradients_at(const UpdateArguments& update, int64_t start,
-                                 float ops::ParameterRow::*is_present, Use use) {
+                                 float ops::ParameterRow::* is_present, Use use) {
   if (!update.sources) {
     const auto sums = Pack<float, Count>::load(update.flat.gradients, start);
     return use([&](int i) { return sums[i]; });

@@ -118,8 +118,7 @@ void launch_pooling(const Pooling& call, Choose choose, Further... further) {
 }
 
 void launch_sum_pool(const Pooling& call, float scale) {
-  launch_pooling(
-      call, [](auto pack) { return &sum_pool<decltype(pack)>; }, scale);
+  launch_pooling(call, [](auto pack) { return &sum_pool<decltype(pack)>; }, scale);
 }
 
 void launch_upsample(const Pooling& call) {

@@ -4,6 +4,8 @@
 #include <ATen/ops/empty_like.h>
 #include <torch/library.h>
 
+#include <ranges>
+
 #include "cuda/arrays.h"
 #include "cuda/late_gradients.h"
 #include "ops/transformer.h"
@@ -62,8 +64,7 @@ std::tuple<at::Tensor, at::Tensor> fused_norm(const at::Tensor& stream, const at
       (scale.defined() && !is_centered))
     return ops::plain::norm(stream, branch, scale, gain, bias, epsilon, is_centered, type);
   const Tensors inputs = {stream, branch, gain, bias, scale};
-  Tensors read;
-  std::ranges::transform(inputs, std::back_inserter(read), aligned);
+  const Tensors read(std::from_range, inputs | std::views::transform(aligned));
   const at::Tensor sum = branch.defined() ? at::empty_like(read[0]) : read[0];
   const at::Tensor output = at::empty_like(sum, type);
   const at::Tensor statistics = at::empty({sum.numel() / width, 2}, floats_like(sum));

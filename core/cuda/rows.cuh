@@ -31,7 +31,7 @@ __device__ void across_team(float (&values)[Count], Combine combine) {
   const int warps = blockDim.x / 32;
   if (warps == 1) return;
   __shared__ float of_warps[largest_team / 32][Count];
-  float(*own)[Count] = of_warps + threadIdx.y * warps;
+  float (*own)[Count] = of_warps + threadIdx.y * warps;
   __syncthreads();
   if (threadIdx.x % 32 == 0) {
     for (int i = 0; i < Count; ++i) own[threadIdx.x / 32][i] = values[i];

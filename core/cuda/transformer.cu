@@ -148,7 +148,7 @@ __device__ Pack<float, P::size> sum_for_token(const Embedding& call, const void*
   __shared__ int places_of_warps[threads / 32][stretch];
   int* places = places_of_warps[threadIdx.y];
   Pack<float, P::size> sums{};
-  each_stretch_of(call.tokens, [&](const int(&seen)[looks], int place) {
+  each_stretch_of(call.tokens, [&](const int (&seen)[looks], int place) {
     int found = 0;
     for (int look = 0; look < looks; ++look) {
       const unsigned matches = __ballot_sync(~0U, seen[look] == token);
@@ -175,7 +175,7 @@ __global__ void embed_backward(Embedding call, const void* gradient, void* of_ta
   const int channel = own_pack() * P::size;
   await_earlier_kernels();
   unsigned used = 0;
-  each_stretch_of(call.tokens, [&](const int(&seen)[looks], int /*place*/) {
+  each_stretch_of(call.tokens, [&](const int (&seen)[looks], int /*place*/) {
     for (const int token : seen) {
       if (token >= 0 && (token & (gridDim.x - 1)) == blockIdx.x) used |= 1U << (token >> shift);
     }

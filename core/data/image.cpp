@@ -50,8 +50,7 @@ at::Tensor decode_jpeg(std::span<const uint8_t> bytes) {
     const std::string_view message = tjGetErrorStr2(codec.get());
     // Cameras leave stray bytes that cost no pixel. A cut or a bad code does.
     const bool is_harmless = tjGetErrorCode(codec.get()) == TJERR_WARNING &&
-                             lowercase(message).find("premature") == std::string::npos &&
-                             message.find("bad ") == std::string::npos;
+                             !lowercase(message).contains("premature") && !message.contains("bad ");
     if (status != 0 && !is_harmless) throw InputError("the image is damaged: {}", message);
   };
   int width = 0;
@@ -88,7 +87,7 @@ bool has_image_extension(const std::filesystem::path& file) {
   // The formats that cannot be read are listed too, so that such images are named and not missed.
   constexpr std::array extensions = {".jpg", ".jpeg", ".jfif", ".png",
                                      ".bmp", ".webp", ".tif",  ".tiff"};
-  return std::ranges::count(extensions, lowercase(file.extension().string())) > 0;
+  return std::ranges::contains(extensions, lowercase(file.extension().string()));
 }
 
 at::Tensor read_image(const std::filesystem::path& file) {

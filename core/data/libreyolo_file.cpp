@@ -81,7 +81,7 @@ void close_coco_gaps(TensorFile& weights) {
     return;
   std::vector<int64_t> rows;
   for (int64_t id = 1; id < ids; ++id) {
-    if (std::ranges::count(unused, id) == 0) rows.push_back(id);
+    if (!std::ranges::contains(unused, id)) rows.push_back(id);
   }
   rows.push_back(0);
   select_class_rows(weights, rows);

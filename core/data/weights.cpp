@@ -42,7 +42,7 @@ std::vector<std::string> classes_of(const TensorFile& weights) {
 
 void select_class_rows(TensorFile& weights, const std::vector<int64_t>& rows) {
   for (auto& [name, tensor] : weights.tensors) {
-    if (name.find("class_embed.") != std::string::npos && tensor.dim() > 0 && tensor.size(0) > 0)
+    if (name.contains("class_embed.") && tensor.dim() > 0 && tensor.size(0) > 0)
       tensor = tensor.index_select(0, at::tensor(rows).remainder(tensor.size(0)));
   }
 }

@@ -70,7 +70,7 @@ GraphedFunction::~GraphedFunction() {
 }
 
 bool GraphedFunction::is_copied(size_t input) const {
-  return !tensor_input_indices_ || std::ranges::count(*tensor_input_indices_, input) > 0;
+  return !tensor_input_indices_ || std::ranges::contains(*tensor_input_indices_, input);
 }
 
 Tree GraphedFunction::with_copied(const Tree& inputs,

@@ -24,8 +24,7 @@ std::vector<at::Tensor> tensors_in(c10::ArrayRef<c10::IValue> values) {
   std::vector<at::Tensor> tensors;
   for (const c10::IValue& value : values) {
     if (value.isTensor() && value.toTensor().defined()) tensors.push_back(value.toTensor());
-    if (value.isList())
-      std::ranges::move(tensors_in(value.toListRef()), std::back_inserter(tensors));
+    if (value.isList()) tensors.append_range(tensors_in(value.toListRef()));
   }
   return tensors;
 }

@@ -34,7 +34,7 @@ const Tree& Tree::operator[](const std::string& key) const {
 std::vector<at::Tensor> Tree::tensors() const {
   if (std::holds_alternative<at::Tensor>(leaf_)) return {tensor()};
   std::vector<at::Tensor> all;
-  for (const Tree& child : children_) std::ranges::move(child.tensors(), std::back_inserter(all));
+  for (const Tree& child : children_) all.append_range(child.tensors());
   return all;
 }
 

@@ -23,7 +23,7 @@ const std::vector<Model>& all_models() {
   static const std::vector<Model> models = [] {
     std::vector<Model> all;
     for (const auto family : {llama3::sizes, yolo9::sizes, rfdetr::sizes})
-      std::ranges::move(family(), std::back_inserter(all));
+      all.append_range(family());
     return all;
   }();
   return models;

@@ -16,7 +16,7 @@ namespace {
 void require_host_name(const std::string& name) {
   const auto is_plain = [](char letter) {
     return std::isalnum(letter, std::locale::classic()) ||
-           std::string_view("._-@+").find(letter) != std::string_view::npos;
+           std::string_view("._-@+").contains(letter);
   };
   if (!name.empty() && name[0] != '-' && std::ranges::all_of(name, is_plain)) return;
   throw InputError("'{}' is not a host; write user@host, and put a port or a key in ~/.ssh/config",
@@ -73,7 +73,7 @@ Connection::Connection(const Host& host, std::stop_token stop) : host_(host) {
 
 void Connection::greet() {
   std::string line;
-  while (line.find(greeting_start) == std::string::npos) line = wire_->receive_line();
+  while (!line.contains(greeting_start)) line = wire_->receive_line();
   const auto other = nlohmann::json::parse(line.substr(line.find(greeting_start))).at("reprise");
   if (other.value("protocol", 0) != protocol_version) {
     throw InputError(

@@ -57,7 +57,7 @@ LibTorchSearch find_libtorch() {
     const std::string misfit = misfit_of(torch);
     const std::string words = torch.string() + " " + misfit;
     if (misfit.empty()) search.folder = torch;
-    if (!misfit.empty() && std::ranges::count(search.misfits, words) == 0) {
+    if (!misfit.empty() && !std::ranges::contains(search.misfits, words)) {
       search.misfits.push_back(words);
     }
     return misfit.empty();

@@ -19,7 +19,7 @@ constexpr std::string_view mailbox_name = "commands.jsonl";
 /// Opens the file anew, since that is when NFS shows what another machine wrote.
 std::string mail_from(const std::filesystem::path& file, ino_t identity, off_t offset) {
   const FileHandle handle(file, O_RDONLY | O_NONBLOCK | O_NOFOLLOW);
-  struct stat status {};
+  struct stat status{};
   // Whoever can write to the folder could put a file of their own in its place.
   if (::fstat(handle.get(), &status) != 0 || status.st_ino != identity) return {};
   std::string text(std::clamp<off_t>(status.st_size - offset, 0, 1 << 20), '\0');
@@ -36,7 +36,7 @@ Mailbox::Mailbox(const std::filesystem::path& folder, std::function<void(const C
   FileHandle own(file_, O_RDONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);
   reader_ = std::jthread(
       [this, own = std::move(own), deliver = std::move(deliver)](const std::stop_token& stop) {
-        struct stat status {};
+        struct stat status{};
         ::fstat(own.get(), &status);
         for (off_t offset = 0; sleep_unless(stop, std::chrono::milliseconds(40));) {
           try {

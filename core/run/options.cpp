@@ -40,7 +40,7 @@ double parse_number(std::string_view key, std::string_view text) {
   const char* end = digits.data() + digits.size();
   const auto [stop, error] = std::from_chars(digits.data(), end, value);
   if (error == std::errc() && stop == end && std::isfinite(value)) return value;
-  const bool has_comma = text.find(',') != std::string_view::npos;
+  const bool has_comma = text.contains(',');
   throw InputError("{}: '{}' is not a number{}", key, text,
                    has_comma ? "; write decimals with a point, and no commas" : "");
 }
@@ -77,7 +77,7 @@ void parse(const Option& option, std::string_view text, std::string& value) {
   // Editors and YAML libraries rewrite a bare on or off as true or false.
   const std::optional<bool> truth = as_truth(text);
   value = !truth ? lowercase(text) : *truth ? "on" : "off";
-  if (std::ranges::find(option.choices, value) == option.choices.end()) {
+  if (!std::ranges::contains(option.choices, value)) {
     throw InputError("{}: '{}' is not one of {}{}", option.key, text,
                      fmt::join(option.choices, ", "), suggestion(text, option.choices));
   }

@@ -70,7 +70,7 @@ std::vector<std::string> describe(const DatasetSummary& dataset) {
 std::string describe(const std::map<std::string, double>& metrics) {
   std::vector<std::string> parts;
   for (const auto& [name, value] : metrics) {
-    if (name.find('/') == std::string::npos) parts.push_back(fmt::format("{} {:.4g}", name, value));
+    if (!name.contains('/')) parts.push_back(fmt::format("{} {:.4g}", name, value));
   }
   return fmt::to_string(fmt::join(parts, " · "));
 }

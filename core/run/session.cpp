@@ -19,7 +19,7 @@ std::mutex one_run_at_a_time;
 /// What a checkpoint's tensors and its place in the data depend on.
 bool is_fixed_for_a_run(const std::string& key) {
   constexpr std::array fixed = {"model", "weights", "optimizer", "seed", "batch", "seq_len"};
-  return key.starts_with(architecture_prefix) || std::ranges::find(fixed, key) != fixed.end();
+  return key.starts_with(architecture_prefix) || std::ranges::contains(fixed, key);
 }
 
 Settings resumed_settings(const fs::path& folder, const Settings& checked) {

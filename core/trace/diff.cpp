@@ -29,7 +29,7 @@ Nanos mean_of(Nanos total, double steps) {
 class ChangeTable {
  public:
   template <typename Row>
-  void add(const std::vector<Row>& rows, std::string Row::*name, double steps, bool is_after) {
+  void add(const std::vector<Row>& rows, std::string Row::* name, double steps, bool is_after) {
     for (const Row& row : rows) {
       Change& change = changes_[row.*name];
       (is_after ? change.after : change.before) = mean_of(row.total, steps);

@@ -30,7 +30,7 @@ std::string_view token_of(json::value& value) {
 std::string_view text_of(json::value& value) {
   const std::string_view token = token_of(value);
   if (!token.starts_with('"')) return token == "null" ? "" : token;
-  if (token.find('\\') != std::string_view::npos) return value.get_string();
+  if (token.contains('\\')) return value.get_string();
   return token.substr(1, token.size() - 2);
 }
 
@@ -132,7 +132,7 @@ class BatchFiller {
     const std::optional<Nanos> time = parse_microseconds(event.time);
     if (type == 'M') {
       add_name(event);
-    } else if (std::string_view("XBEiIsf").find(type) == std::string_view::npos) {
+    } else if (!std::string_view("XBEiIsf").contains(type)) {
       ++(event.type.empty() ? batch.skipped : batch.ignored);
     } else if (!time) {
       ++batch.skipped;

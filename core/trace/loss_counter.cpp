@@ -9,7 +9,7 @@ namespace {
 
 /// What the host can be busy with while the GPU waits for it.
 std::optional<Cause> cause_named(std::string_view name) {
-  const auto has = [&](std::string_view text) { return name.find(text) != std::string::npos; };
+  const auto has = [&](std::string_view text) { return name.contains(text); };
   if (has("__next__") && (has("DataLoader") || has("dataloader.py"))) return Cause::data_loader;
   if (name == "## data_load ##") return Cause::data_loader;
   for (const std::string_view call : {"Malloc", "Free", "HostAlloc", "HostMalloc", "FreeHost"}) {

@@ -68,7 +68,7 @@ void Assembler::settle_ranks() {
     return std::get<0>(a) == std::get<0>(b) && std::get<1>(b) < std::get<2>(a);
   };
   if (std::ranges::adjacent_find(stretches, clash) != stretches.end()) {
-    for (int number = 0; File & file : files_) file.source.rank = number++;
+    for (int number = 0; File& file : files_) file.source.rank = number++;
     trace_.report_.notes.emplace_back(
         "The files have no ranks of their own, so they are numbered by name.");
   }

@@ -6,7 +6,7 @@ namespace reprise::trace {
 namespace {
 
 bool is_users_frame(std::string_view frame) {
-  const auto has = [&](std::string_view text) { return frame.find(text) != std::string::npos; };
+  const auto has = [&](std::string_view text) { return frame.contains(text); };
   const bool is_torch = frame.starts_with("torch/") || frame.starts_with("torch\\") ||
                         has("-packages/torch/") || has("-packages\\torch\\");
   return has("): ") && !is_torch && !frame.starts_with("<built-in");

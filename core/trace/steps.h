@@ -40,11 +40,9 @@ GpuActivity activity_in(const Trace& trace, TimeRange window, int rank);
 Breakdown break_down(const Trace& trace, TimeRange window, const GpuActivity& activity);
 
 inline bool name_has(const Trace& trace, SliceId slice, std::string_view text) {
-  return trace.name(slice).find(text) != std::string::npos;
+  return trace.name(slice).contains(text);
 }
-inline bool is_graph_launch(std::string_view call) {
-  return call.find("GraphLaunch") != std::string::npos;
-}
+inline bool is_graph_launch(std::string_view call) { return call.contains("GraphLaunch"); }
 
 /// The step of median length, which a first look should show. Nothing if there are no steps.
 std::optional<size_t> typical_step(const Trace& trace);

@@ -1,6 +1,7 @@
 #include "trace/summary.h"
 
 #include <unordered_map>
+#include <utility>
 
 #include "trace/steps.h"
 
@@ -85,7 +86,7 @@ class Summarizer {
     const Phase phase = trace_.phase(slice);
     const ModuleId id = trace_.module_id(slice);
     summary_.work += time;
-    summary_.by_phase[static_cast<size_t>(phase)] += time;
+    summary_.by_phase[std::to_underlying(phase)] += time;
     if (id != no_module) summary_.work_with_module += time;
     if (id != no_module || phase != Phase::none) summary_.work_labelled += time;
     ModuleRow& module = modules_[id];

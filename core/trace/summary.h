@@ -55,7 +55,7 @@ struct Breakdown {
 struct BreakdownPart {
   std::string_view key;  ///< In JSON and CSV.
   std::string_view name;
-  Nanos Breakdown::*time;
+  Nanos Breakdown::* time;
 };
 inline constexpr auto breakdown_parts = std::to_array<BreakdownPart>({
     {"compute_ns", "compute", &Breakdown::compute},

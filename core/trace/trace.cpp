@@ -1,6 +1,7 @@
 #include "trace/trace.h"
 
 #include <array>
+#include <utility>
 
 #include "base/text.h"
 
@@ -24,10 +25,10 @@ std::string_view to_string(Kind kind) {
   constexpr std::array<std::string_view, 11> names = {
       "other",   "operator", "annotation",    "python", "runtime", "gpu annotation",
       "instant", "kernel",   "communication", "memcpy", "memset"};
-  return names[static_cast<size_t>(kind)];
+  return names[std::to_underlying(kind)];
 }
 
-std::string_view to_string(Phase phase) { return phase_names[static_cast<size_t>(phase)]; }
+std::string_view to_string(Phase phase) { return phase_names[std::to_underlying(phase)]; }
 
 Phase phase_named(std::string_view name) {
   const auto* const found = std::ranges::find(phase_names, name);
@@ -36,7 +37,7 @@ Phase phase_named(std::string_view name) {
 
 std::string short_name(std::string_view name) {
   if (name.starts_with("nccl")) return std::string(name.substr(0, name.find('(')));
-  if (name.find("::") == std::string_view::npos && !name.starts_with("void ")) {
+  if (!name.contains("::") && !name.starts_with("void ")) {
     return std::string(name);
   }
   if (name.find_first_of("<(") == std::string_view::npos) return std::string(name);
@@ -56,7 +57,7 @@ std::string short_name(std::string_view name) {
   const std::string_view arguments = name.substr(own.data() + own.size() - name.data());
   if (own.ends_with("elementwise_kernel") || own == "Kernel" || own == "Kernel2") {
     for (const std::string& part : split(arguments, "<>(),: ")) {
-      const bool tells = part.find("unctor") != std::string::npos || part.ends_with("_cuda") ||
+      const bool tells = part.contains("unctor") || part.ends_with("_cuda") ||
                          part.ends_with("_kernel") || part.ends_with("_kernel_impl") ||
                          part.starts_with("cutlass_");
       const bool wraps = part.ends_with("naryFunctor") || part.starts_with("gpu_kernel");
@@ -95,7 +96,8 @@ SliceIds Trace::overlapping(Row row, TimeRange range) const {
   const SliceId first = gallop(row.first, row.last, [&](SliceId slice) {
     return end_[slice] <= range.begin && start_[slice] < range.begin;
   });
-  return {first, gallop(first, row.last, [&](SliceId slice) { return start_[slice] < range.end; })};
+  return SliceIds(
+      first, gallop(first, row.last, [&](SliceId slice) { return start_[slice] < range.end; }));
 }
 
 SliceId Trace::longest_between(SliceId first, SliceId last) const {
@@ -138,7 +140,7 @@ void Trace::append_blocks(Row row, TimeRange range, Nanos resolution,
 std::vector<SliceId> Trace::search(std::string_view text) const {
   const std::string wanted = lowercase(text);
   const auto matches = [&](const std::string& candidate) {
-    return lowercase(candidate).find(wanted) != std::string::npos;
+    return lowercase(candidate).contains(wanted);
   };
   std::vector<char> names(strings_.size());
   std::vector<char> paths(modules_.size());

@@ -73,7 +73,7 @@ struct Row {
   SliceId first = 0;
   SliceId last = 0;  ///< One past the end.
 
-  SliceIds slices() const { return {first, last}; }
+  SliceIds slices() const { return SliceIds(first, last); }
   bool holds(SliceId slice) const { return first <= slice && slice < last; }
 };
 
@@ -90,7 +90,7 @@ struct Lane {
   /// slices that partly overlap are in different rows.
   std::vector<Row> rows;
 
-  SliceIds slices() const { return {rows.front().first, rows.back().last}; }
+  SliceIds slices() const { return SliceIds(rows.front().first, rows.back().last); }
 };
 
 /// A node of the tree of dotted module paths. A parent's id is smaller than its children's.
@@ -149,7 +149,7 @@ class ArgStore;
 class Trace {
  public:
   size_t size() const { return start_.size(); }
-  SliceIds slices() const { return {SliceId{0}, static_cast<SliceId>(size())}; }
+  SliceIds slices() const { return SliceIds(0, static_cast<SliceId>(size())); }
   /// From the first start to the last end.
   TimeRange range() const { return range_; }
 

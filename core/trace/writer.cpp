@@ -25,7 +25,7 @@ std::string id_json(const std::string& id) {
 /// Written from the trace's columns, which is where inferred labels are.
 bool is_label_key(std::string_view key) {
   constexpr std::array keys = {"module_fqn", "autograd_phase", "graph id", "graph node id"};
-  return std::ranges::find(keys, key) != keys.end();
+  return std::ranges::contains(keys, key);
 }
 
 class JsonWriter {

@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(FitALine CXX)
 find_package(Reprise REQUIRED)
 add_executable(fit_a_line fit_a_line.cpp)

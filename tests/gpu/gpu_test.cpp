@@ -101,7 +101,7 @@ TEST_P(RealGpu, NcclsAverageIsReplayedWithTheStep) {
   // With one rank, NCCL's average is a kernel named oneRankReduce.
   EXPECT_TRUE(std::ranges::any_of(trace.search("reduce"), [&](trace::SliceId slice) {
     const bool is_nccl = trace.kind(slice) == trace::Kind::communication ||
-                         trace.name(slice).find("oneRankReduce") != std::string::npos;
+                         trace.name(slice).contains("oneRankReduce");
     return is_nccl && trace.graph_node(slice) != 0;
   }));
 }
@@ -116,7 +116,7 @@ TEST_P(RealGpu, ReplayedKernelsHaveTheLabelsOfEagerOnes) {
     for (const trace::SliceId slice : trace.gpu_work()) {
       // A graph turns some copies and fills into kernels.
       if (trace.kind(slice) != trace::Kind::kernel || trace.name(slice).starts_with("mem") ||
-          trace.name(slice).find("clear_words") != std::string::npos)
+          trace.name(slice).contains("clear_words"))
         continue;
       all.push_back(fmt::format("{} {} {}", trace.module_path(slice), to_string(trace.phase(slice)),
                                 trace.name(slice)));

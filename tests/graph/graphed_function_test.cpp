@@ -85,11 +85,8 @@ TEST_P(Graphed, NamesAnUncopiedInputThatMoves) {
   for (int call = 0; call < 3; ++call) function(Tree::list({filled(0), fixed}));
   fixed.fill_(2);
   EXPECT_EQ(first(function(Tree::list({filled(3), fixed})).outputs), 5);
-  EXPECT_THAT(
-      [&] {
-        function(Tree::list({filled(0), filled(1)}));
-      },
-      throws<Error>("input 1 of 'sum'"));
+  EXPECT_THAT([&] { function(Tree::list({filled(0), filled(1)})); },
+              throws<Error>("input 1 of 'sum'"));
 }
 
 TEST_P(Graphed, DispatchesOnPlainValuesTypesAndStrides) {

@@ -1,6 +1,8 @@
 #include <ATen/ops/empty.h>
 #include <nlohmann/json.hpp>
 
+#include <ranges>
+
 #include "base/text.h"
 #include "engine_support/harness.h"
 #include "models/exported/recipe.h"
@@ -35,10 +37,8 @@ std::vector<std::string> sources(const run::Settings& settings) {
   const run::ModelSummary summary = models::exported::summarize(
       run::make_config(models::find_model(settings.at("model")).defaults, settings));
   EXPECT_EQ(summary.problem, "");
-  std::vector<std::string> all;
-  std::ranges::transform(summary.inputs, std::back_inserter(all),
-                         &run::ModelSummary::Input::source);
-  return all;
+  return {std::from_range,
+          summary.inputs | std::views::transform(&run::ModelSummary::Input::source)};
 }
 
 class Exported : public OnDevice {

@@ -43,8 +43,8 @@ class MapOperations : public OnDevice {
     const Tensors lows = as_leaves(low, type);
     Tensors results = form(lows, as_leaves(full, at::promote_types(type, at::kFloat)));
     const Tensor outer = at::arange(results[0].numel()).remainder(7).sub(2.5).view_as(results[0]);
-    std::ranges::move(torch::autograd::grad({results[0]}, leaves, {outer.to(results[0].options())}),
-                      std::back_inserter(results));
+    results.append_range(
+        torch::autograd::grad({results[0]}, leaves, {outer.to(results[0].options())}));
     return results;
   }
 

@@ -76,11 +76,8 @@ TEST_P(Assignment, CostsThatAreNotFiniteAreAvoidedAndCannotHangIt) {
     for (int64_t problem = 0; problem < 4; ++problem)
       EXPECT_EQ(std::isfinite(total_cost(costs[problem], chosen[problem])), problem == 0);
   }
-  EXPECT_THAT(
-      [&] {
-        assign(at::zeros({1, 1025, 2}), at::tensor(1));
-      },
-      throws<c10::Error>("at most 1024"));
+  EXPECT_THAT([&] { assign(at::zeros({1, 1025, 2}), at::tensor(1)); },
+              throws<c10::Error>("at most 1024"));
 }
 
 /// Threads that work together as a block of the GPU does.

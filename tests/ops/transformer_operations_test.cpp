@@ -215,10 +215,7 @@ TEST_P(TransformerOperations, RmsNormAddsItsBranchFirst) {
       return at::stack({residual.sum(), normalized});
     };
     expect_same(
-        {shape, shape, {shape[2]}},
-        [&](const Tensors& x) {
-          return fused({x[0], x[1]}, x[2]);
-        },
+        {shape, shape, {shape[2]}}, [&](const Tensors& x) { return fused({x[0], x[1]}, x[2]); },
         [&](const Tensors& x) { return stock(x[0] + x[1], x[2]); });
     expect_same(
         {shape, {shape[2]}}, [&](const Tensors& x) { return fused({x[0]}, x[1]); },

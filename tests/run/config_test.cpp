@@ -49,17 +49,11 @@ TEST(Config, TakesRelativePathsFromItsFolder) {
 
 TEST(Config, KnowsOnlyTheModelsSizesAndOneLength) {
   const run::Settings defaults = {{"steps", "5"}, {"architecture.width", "8"}};
-  EXPECT_THAT(
-      [&] {
-        run::make_config(defaults, {{"architecture.widht", "1"}});
-      },
-      throws<InputError>("did you mean 'width'?"));
+  EXPECT_THAT([&] { run::make_config(defaults, {{"architecture.widht", "1"}}); },
+              throws<InputError>("did you mean 'width'?"));
   EXPECT_EQ(run::make_config(defaults, {{"epochs", "2"}}).steps, 0);
-  EXPECT_THAT(
-      [&] {
-        run::make_config(defaults, {{"epochs", "2"}, {"steps", "2"}});
-      },
-      throws<InputError>("both steps"));
+  EXPECT_THAT([&] { run::make_config(defaults, {{"epochs", "2"}, {"steps", "2"}}); },
+              throws<InputError>("both steps"));
 }
 
 RC_GTEST_PROP(Config, SurvivesBeingWrittenAndRead,

@@ -92,7 +92,9 @@ TEST(KernelLabels, InABackwardAreTheForwardsUnlessItOpensAScope) {
     look();
     {
       const profile::Scope scope("other");
-      { const profile::Scope inner("part"); }
+      {
+        const profile::Scope inner("part");
+      }
       look();
     }
     look();

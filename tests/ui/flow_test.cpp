@@ -52,7 +52,7 @@ TEST(DesktopApp, PreviewsADatasetTrainsADetectorAndEvaluatesIt) {
 TEST(DesktopApp, StartsFlipsRecordsAndComparesWithoutAGpu) { play_first_minutes("cpu"); }
 
 TEST(DesktopApp, StartsFlipsRecordsAndComparesOnTheGpu) {
-  if (run_reprise({"doctor"}).out.find("compute capability") == std::string::npos) {
+  if (!run_reprise({"doctor"}).out.contains("compute capability")) {
     ASSERT_FALSE(std::getenv("REPRISE_REQUIRE_GPU"));
     GTEST_SKIP() << "needs a GPU";
   }

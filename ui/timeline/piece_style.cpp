@@ -1,5 +1,7 @@
 #include "timeline/piece_style.h"
 
+#include <utility>
+
 #include "base/text.h"
 #include "common/text.h"
 
@@ -24,7 +26,7 @@ QColor full_color_of(const Piece& piece, const TraceView& view, const Colors& co
     return colors.series(static_cast<size_t>(trace.kind(piece.slice)));
   }
   if (view.color_by() == ColorBy::phase || module == trace::no_module) {
-    return phase == trace::Phase::none ? plain : colors.series(static_cast<size_t>(phase) + 4);
+    return phase == trace::Phase::none ? plain : colors.series(std::to_underlying(phase) + 4);
   }
   // By its own name, so that a part has the same colour in every layer and every trace.
   return colors.series(std::hash<std::string_view>()(trace.modules()[module].name()));

@@ -72,7 +72,7 @@ void RunList::set_live(const std::filesystem::path& folder) {
 void RunList::reload(const std::filesystem::path& current) {
   std::vector<std::filesystem::path> folders = run::list_runs(runs_folder_);
   for (const QString& recent : QSettings().value("runs").toStringList()) {
-    if (std::ranges::count(folders, to_path(recent)) == 0) folders.push_back(to_path(recent));
+    if (!std::ranges::contains(folders, to_path(recent))) folders.push_back(to_path(recent));
   }
   folders.push_back(sample_run_folder());
   const std::vector<std::filesystem::path> ticks = ticked();
@@ -88,7 +88,7 @@ void RunList::reload(const std::filesystem::path& current) {
     row->setData(Qt::UserRole, to_qt(folder.string()));
     row->setToolTip(plain_tooltip(to_qt(folder.string()) +
                                   "\nTick it to draw its curves over those of another run."));
-    row->setCheckState(std::ranges::count(ticks, folder) > 0 ? Qt::Checked : Qt::Unchecked);
+    row->setCheckState(std::ranges::contains(ticks, folder) ? Qt::Checked : Qt::Unchecked);
     if (folder == current) setCurrentItem(row);
   }
 }

@@ -2,6 +2,8 @@
 
 #include <qcustomplot.h>
 
+#include <utility>
+
 #include "common/colors.h"
 #include "common/text.h"
 
@@ -12,7 +14,7 @@ constexpr int64_t most_points = 1000;
 constexpr int mark_size = 7;
 
 QColor color_of(run::StepMode mode, const Colors& colors) {
-  return std::array{colors.eager, colors.capture, colors.replay}[static_cast<size_t>(mode)];
+  return std::array{colors.eager, colors.capture, colors.replay}[std::to_underlying(mode)];
 }
 
 }  // namespace

@@ -143,9 +143,8 @@ bool is_coco_file(const fs::path& file) {
   // These hold the same images again.
   if (file.filename().string().starts_with("person_keypoints")) return false;
   const MappedFile content(file);
-  return std::ranges::all_of(
-      std::array{"\"images\"", "\"annotations\"", "\"categories\""},
-      [&](const char* key) { return content.bytes().find(key) != std::string::npos; });
+  return std::ranges::all_of(std::array{"\"images\"", "\"annotations\"", "\"categories\""},
+                             [&](const char* key) { return content.bytes().contains(key); });
 }
 
 void read_coco(const fs::path& root, const Files& annotations, const Files& files,

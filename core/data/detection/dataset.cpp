@@ -11,10 +11,10 @@ namespace {
 
 std::optional<fs::path> main_yaml(const Files& files) {
   Files found = with_extension(files, ".yaml");
-  std::ranges::copy(with_extension(files, ".yml"), std::back_inserter(found));
+  found.append_range(with_extension(files, ".yml"));
   std::erase_if(found, [](const fs::path& file) {
     const std::string text = "\n" + lowercase(read_text(file));
-    return text.find("\ntrain:") == std::string::npos;
+    return !text.contains("\ntrain:");
   });
   if (found.empty()) return std::nullopt;
   return std::ranges::min(found, {}, [](const fs::path& file) {

@@ -26,8 +26,7 @@ void fill(const at::Tensor& image, std::array<double, 4> edges, uint32_t color) 
 void write_caption(const at::Tensor& image, std::string text, double left, double top, double zoom,
                    uint32_t color) {
   // The font has ASCII alone.
-  std::ranges::replace_if(
-      text, [](char letter) { return letter < ' ' || letter > '~'; }, '?');
+  std::ranges::replace_if(text, [](char letter) { return letter < ' ' || letter > '~'; }, '?');
   top = std::max(top - 11 * zoom, 0.0);
   fill(image, {left, top, left + (stb_easy_font_width(text.data()) + 3) * zoom, top + 11 * zoom},
        color);

@@ -169,8 +169,7 @@ std::optional<fs::path> ImageIndex::find(std::string name, const fs::path& annot
     // Segmentation masks share their images' names.
     const bool mirrors =
         entry.second.parent_path().filename() == annotation.parent_path().filename();
-    return std::tuple(lower.ends_with("/" + name), mirrors,
-                      lower.find("segmentation") == std::string::npos,
+    return std::tuple(lower.ends_with("/" + name), mirrors, !lower.contains("segmentation"),
                       split_named_in(entry.second.parent_path()) == split_named_in(annotation),
                       std::ranges::mismatch(path, annotation.native()).in1 - path.begin());
   };

@@ -66,7 +66,7 @@ class YoloReader {
                             [&] { return image.string(); });
     std::string text = read_text(*labels);
     // Old Macs end lines with a carriage return alone.
-    if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
+    if (!text.contains('\n')) std::ranges::replace(text, '\r', '\n');
     std::istringstream lines(text);
     int number = 0;
     for (std::string row; ++number, std::getline(lines, row);) {
@@ -116,7 +116,7 @@ Files places_for(std::string entry, const Files& bases) {
       for (const auto& [from, to] : {std::pair("val", "val"), {"val", "valid"}, {"valid", "val"}}) {
         fs::path place = base;
         for (const fs::path& part : tail) place /= part == from ? to : part;
-        if (std::ranges::count(places, place.lexically_normal()) == 0)
+        if (!std::ranges::contains(places, place.lexically_normal()))
           places.push_back(place.lexically_normal());
       }
     }
@@ -195,9 +195,7 @@ void read_yaml_splits(const YAML::Node& root, const fs::path& file, YoloReader& 
   for (const auto& member : root) {
     const std::string key = lowercase(member.first.Scalar());
     const std::string split_name = split_named_in(key);
-    if (!key.starts_with(split_name) || key.find('_') != std::string::npos ||
-        member.second.IsNull())
-      continue;
+    if (!key.starts_with(split_name) || key.contains('_') || member.second.IsNull()) continue;
     const std::string what =
         fmt::format("{}:{}: {}", file.string(), member.first.Mark().line + 1, key);
     for (const std::string& entry : member.second.IsSequence()

@@ -30,7 +30,7 @@ std::unique_ptr<Feed> open_feed(const run::RunConfig& config, const std::vector<
 std::string choose_source(const Need& need, const std::string& usual,
                           const std::vector<std::string>& sources, const std::string& data) {
   const std::string& source = need.source.empty() ? usual : need.source;
-  if (std::ranges::count(sources, source) > 0) return source;
+  if (std::ranges::contains(sources, source)) return source;
   const std::string offered = fmt::format("{:.300}", fmt::to_string(fmt::join(sources, ", ")));
   if (!need.source.empty()) {
     throw InputError("inputs: {} offers no '{}', only {}{}", data, source, offered,
@@ -45,7 +45,7 @@ std::string choose_source(const Need& need, const std::string& usual,
 
 bool is_named_as_target(const std::string& name) {
   constexpr std::array names = {"labels", "label", "targets", "target", "y"};
-  return std::ranges::count(names, lowercase(name)) > 0;
+  return std::ranges::contains(names, lowercase(name));
 }
 
 RowOrder::RowOrder(int64_t rows, int64_t given_for_validation, const run::RunConfig& config) {

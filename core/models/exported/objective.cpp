@@ -24,7 +24,7 @@ bool are_alike(Shape output, Shape target) {
 }
 
 bool has_output(const Program& program, const std::string& name) {
-  return std::ranges::count(program.outputs, name, &Program::Output::name) > 0;
+  return std::ranges::contains(program.outputs, name, &Program::Output::name);
 }
 
 /// A single number beside the predictions of a model that sees no labels is often a mere penalty.
@@ -44,7 +44,7 @@ void require_one_likely_loss(const Program& program) {
 /// The operator that gives the value in `slot`.
 std::string maker_of(const Program& program, Slot slot) {
   for (const Instruction& instruction : program.instructions | std::views::reverse) {
-    if (std::ranges::count(instruction.results, std::optional(slot), &Operand::slot) > 0) {
+    if (std::ranges::contains(instruction.results, std::optional(slot), &Operand::slot)) {
       return instruction.name;
     }
   }

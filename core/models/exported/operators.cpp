@@ -42,7 +42,7 @@ void require_harmless(const c10::FunctionSchema& schema) {
                                 "resize",   "_alias", "_unsafe",   "_test",  "_sobol", "_cufft",
                                 "_helper",  "packed", "quantized", "_adam",  "_sgd",   "_impl"};
   if (name.starts_with("set_") || name == "set" ||
-      std::ranges::any_of(words, [&](const char* word) { return name.find(word) != name.npos; })) {
+      std::ranges::any_of(words, [&](const char* word) { return name.contains(word); })) {
     throw InputError("it can reach memory outside its tensors, and is refused");
   }
 }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <charconv>
+#include <ranges>
 
 namespace reprise::models::exported {
 namespace {
@@ -22,7 +23,7 @@ bool take_integer(std::string_view& text, int64_t& value) {
 }
 
 bool take_symbol(std::string_view& text, std::string& name) {
-  if (!take_word(text, "Symbol('") || text.find(')') == std::string_view::npos) return false;
+  if (!take_word(text, "Symbol('") || !text.contains(')')) return false;
   name = text.substr(0, text.find('\''));
   text.remove_prefix(text.find(')') + 1);
   return true;
@@ -59,8 +60,7 @@ Size Size::parse(std::string_view formula, int64_t example) {
 }
 
 std::string TensorType::describe() const {
-  std::vector<std::string> words;
-  std::ranges::transform(sizes, std::back_inserter(words), describe_size);
+  const auto words = sizes | std::views::transform(describe_size);
   return fmt::format("{}[{}]", c10::getDtypeNames(element).first, fmt::join(words, ", "));
 }
 

@@ -137,7 +137,7 @@ class TensorFeed final : public Feed {
   void require_plain_meaning(const Need& need, const Source& source) const {
     const bool has_samples = rows_ == 0 || !need.source.empty() || source.validation.defined() ||
                              is_named_as_target(need.name) ||
-                             std::ranges::count(tokenizer_names, need.name) > 0;
+                             std::ranges::contains(tokenizer_names, need.name);
     if (has_samples) return;
     const Size& batch = need.type.sizes.front();
     if (!batch.is_fixed() || source.training.size(0) != batch.example) return;

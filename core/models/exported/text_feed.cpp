@@ -81,7 +81,7 @@ class TextFeed final : public Feed {
     if (need.name == "token_type_ids") return "zeros";
     if (need.name == "position_ids") return "positions";
     if (is_named_as_target(need.name)) return need.is_shifted ? "tokens" : "next_tokens";
-    const bool is_first = std::ranges::count(sources_, "tokens") == 0;
+    const bool is_first = !std::ranges::contains(sources_, "tokens");
     return need.type.is_integer() && (is_first || need.name == "input_ids") ? "tokens" : "";
   }
 

@@ -289,8 +289,7 @@ class Translator {
 
   void add_moves(std::vector<Operand> from, std::vector<Operand> to, const Place& place) {
     if (from.size() < to.size()) throw InputError("it returns too few values");
-    emit(
-        "move", [](torch::jit::Stack&) {}, std::move(from), std::move(to), place);
+    emit("move", [](torch::jit::Stack&) {}, std::move(from), std::move(to), place);
   }
 
   /// The node's inputs are settings, then a graph, then that graph's inputs.

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <ranges>
+
 #include "base/error.h"
 #include "base/text.h"
 
@@ -77,8 +79,7 @@ std::vector<Need> needs_of(const Program& program, const Objective& objective,
     needs.push_back({input.name, input.type, false, has_batch(program, input), input.is_shifted});
   if (objective.needs_target())
     needs.push_back({"target", program.outputs[objective.output()].type, true});
-  std::vector<std::string> names;
-  std::ranges::transform(needs, std::back_inserter(names), &Need::name);
+  const std::vector names(std::from_range, needs | std::views::transform(&Need::name));
   for (const std::string& pair : split(choices, ",")) {
     const std::vector<std::string> sides = split(pair, "=");
     if (sides.size() != 2) throw InputError("inputs: '{}' is not INPUT=SOURCE", pair);

@@ -67,7 +67,8 @@ Network::Network(const Architecture& sizes, Parameters& parameters) : sizes_(siz
     });
   }
   final_norm_ = &declare("model.", {{"norm", {width}, constant(1)}});
-  head_ = sizes.tied ? embedding_ : &declare("", {{"lm_head", {sizes.vocabulary, width}, head}});
+  head_ = embedding_;
+  if (!sizes.tied) head_ = &declare("", {{"lm_head", {sizes.vocabulary, width}, head}});
 }
 
 Tensor Network::turns(int64_t positions) const {

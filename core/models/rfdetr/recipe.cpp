@@ -40,7 +40,7 @@ void set_rates(Parameter& parameter) {
   if (inside.starts_with(before_block))
     depth = vit_blocks + 1 - std::stoi(inside.substr(before_block.size()));
   parameter.lr_scale = static_cast<float>(of_backbone * std::pow(0.8, depth));
-  if (is_embedding || inside.ends_with("bias") || inside.find("norm") != std::string::npos)
+  if (is_embedding || inside.ends_with("bias") || inside.contains("norm"))
     parameter.decay_scale = 0;
 }
 

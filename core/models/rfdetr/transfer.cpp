@@ -38,8 +38,7 @@ Transfer convert_dinov2(data::TensorFile& weights) {
 }
 
 std::string comparable(std::string name) {
-  std::ranges::replace_if(
-      name, [](char letter) { return letter == '_' || letter == '-'; }, ' ');
+  std::ranges::replace_if(name, [](char letter) { return letter == '_' || letter == '-'; }, ' ');
   return lowercase(name);
 }
 

@@ -103,9 +103,8 @@ Block Blocks::csp(const std::string& name, int64_t width, int64_t repeats) const
   for (int64_t index = 0; index < repeats; ++index)
     bottlenecks[index] = inside.in("m").bottleneck(std::to_string(index), width / 2);
   const Block middle = sequence("m", bottlenecks);
-  return sequence(name, {[=](Maps input) {
-                    return joined({middle(deep(input)), shallow(input)});
-                  }});
+  return sequence(name,
+                  {[=](Maps input) { return joined({middle(deep(input)), shallow(input)}); }});
 }
 
 Block Blocks::elan(const std::string& name, int64_t inputs, int64_t part, int64_t outputs,
@@ -135,11 +134,11 @@ Block Blocks::aconv(const std::string& name, int64_t inputs, int64_t outputs) co
 Block Blocks::adown(const std::string& name, int64_t inputs, int64_t outputs) const {
   const Block strided = in(name).unit("cv1", {inputs / 2, outputs / 2, 3, 2});
   const Block pooled = in(name).unit("cv2", {inputs / 2, outputs / 2});
-  return sequence(
-      name, {smoothed, [=](Maps input) {
-               const std::vector<Tensor> halves = input.front().chunk(2, 1);
-               return at::cat({strided(halves[0]), pooled(ops::max_pool(halves[1], 3, 2))}, 1);
-             }});
+  return sequence(name, {smoothed, [=](Maps input) {
+                           const std::vector<Tensor> halves = input.front().chunk(2, 1);
+                           return at::cat(
+                               {strided(halves[0]), pooled(ops::max_pool(halves[1], 3, 2))}, 1);
+                         }});
 }
 
 Block Blocks::spp(const std::string& name, int64_t width) const {

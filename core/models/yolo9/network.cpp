@@ -4,6 +4,8 @@
 #include <ATen/ops/cat.h>
 #include <fmt/core.h>
 
+#include <ranges>
+
 #include "ops/convolution.h"
 #include "profile/scope.h"
 
@@ -91,8 +93,8 @@ Logits Network::run(const at::Tensor& images, bool training) {
   };
   Logits logits{by_anchor(box_towers_).unflatten(2, {4, bins}), by_anchor(class_towers_)};
   if (training) {
-    std::vector<at::Tensor> counters(shared_.batch_counters.size());
-    std::ranges::transform(shared_.batch_counters, counters.begin(), &Parameter::tensor);
+    const std::vector counters(std::from_range,
+                               shared_.batch_counters | std::views::transform(&Parameter::tensor));
     at::_foreach_add_(counters, 1);
   }
   return logits;

@@ -6,6 +6,7 @@
 #endif
 
 #include <mutex>
+#include <ranges>
 
 #include "engine_support/simulated_device.h"
 #include "run/run_folder.h"
@@ -68,9 +69,7 @@ models::Model model_of(const run::RunConfig& config, const Toy& toy) {
 }  // namespace
 
 std::vector<double> Trained::losses() const {
-  std::vector<double> all;
-  std::ranges::transform(history.steps, std::back_inserter(all), &run::StepEvent::loss);
-  return all;
+  return {std::from_range, history.steps | std::views::transform(&run::StepEvent::loss)};
 }
 
 int64_t Trained::count(run::StepMode mode) const {

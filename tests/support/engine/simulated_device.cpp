@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <cstring>
+#include <ranges>
 #include <thread>
 
 #include "graph/operator_hook.h"
@@ -23,9 +24,7 @@ c10::IValue without_autograd(const c10::IValue& value) {
 }
 
 torch::jit::Stack copy_of(c10::ArrayRef<c10::IValue> values) {
-  torch::jit::Stack stack;
-  std::ranges::transform(values, std::back_inserter(stack), without_autograd);
-  return stack;
+  return {std::from_range, values | std::views::transform(without_autograd)};
 }
 
 /// Undoes a capture, which on a CPU can only learn its calls by running them.
