@@ -15,6 +15,15 @@ if(REPRISE_SANITIZE)
   add_link_options(-fsanitize=${REPRISE_SANITIZE})
 endif()
 
+# The system's C++ library may be older than the compiler's, so programs look in lib/reprise first.
+execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libstdc++.so.6
+                OUTPUT_VARIABLE cxx_library OUTPUT_STRIP_TRAILING_WHITESPACE)
+file(REAL_PATH ${cxx_library} cxx_library)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib/reprise)
+file(CREATE_LINK ${cxx_library} ${PROJECT_BINARY_DIR}/lib/reprise/libstdc++.so.6 SYMBOLIC)
+set(own_libraries "$ORIGIN/../lib/reprise")
+list(PREPEND CMAKE_BUILD_RPATH ${own_libraries})
+
 find_program(MOLD mold)
 if(MOLD)
   set(CMAKE_LINKER_TYPE MOLD)

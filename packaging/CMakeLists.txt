@@ -16,18 +16,12 @@ endfunction()
 # With install(TARGETS), CMake pads the run path in the build folder with empty entries. To the
 # loader those mean the current folder, where a downloaded file could pose as a library.
 function(reprise_install_target kind target path component)
-  set(own_libraries "$ORIGIN/../lib/reprise")
-  # This leaves room for it. The old kind of run path also holds for the libraries' libraries.
-  set_target_properties(${target} PROPERTIES BUILD_RPATH ${own_libraries})
+  # The old kind of run path also holds for the libraries' libraries.
   target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
   reprise_install_binary(${kind} $<TARGET_FILE:${target}> ${path} ${component})
   install(CODE "file(RPATH_SET FILE \"\${binary}\" NEW_RPATH [[${own_libraries}]])" COMPONENT ${component})
 endfunction()
 
-# A system's own C++ library may be older than the compiler's.
-execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libstdc++.so.6
-                OUTPUT_VARIABLE cxx_library OUTPUT_STRIP_TRAILING_WHITESPACE)
-file(REAL_PATH ${cxx_library} cxx_library)
 reprise_install_binary(FILES ${cxx_library} lib/reprise/libstdc++.so.6 cli)
 install(FILES copyright.libstdc++ DESTINATION share/doc/reprise COMPONENT cli)
 
