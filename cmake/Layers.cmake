@@ -9,6 +9,9 @@ function(reprise_layer name)
   else()
     add_library(reprise_${name} STATIC ${layer_SOURCES})
   endif()
+  # What moc writes is compiled apart, so that it is not linted with the rest.
+  set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/reprise_${name}_autogen/mocs_compilation.cpp
+    PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   set(root ${PROJECT_BINARY_DIR}/layers/${name})
   file(MAKE_DIRECTORY ${root})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/${name} SYMBOLIC)
