@@ -50,7 +50,8 @@ if(REPRISE_ENGINE)
     LIBRARIES reprise_engine_support nlohmann_json::nlohmann_json)
   reprise_test(rfdetr_test SOURCES models/rfdetr_test.cpp ops/detection_operations_test.cpp
     LIBRARIES reprise_engine_support nlohmann_json::nlohmann_json)
-  reprise_test(convolution_test SOURCES ops/convolution_test.cpp LIBRARIES reprise_engine_support)
+  reprise_test(convolution_test SOURCES ops/compose_test.cpp ops/convolution_test.cpp
+    LIBRARIES reprise_engine_support)
   add_executable(convolution_bench bench/convolution_bench.cpp)
   target_link_libraries(convolution_bench PRIVATE reprise_engine_support)
   reprise_test(cli_test

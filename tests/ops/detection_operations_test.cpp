@@ -122,9 +122,9 @@ TEST(AssignmentTeam, FindsWhatOneThreadFinds) {
 
 class DeformableAttention : public OnDevice {
  protected:
-  static constexpr int64_t batch = 2, side = 7, heads = 3, queries = 500;
-
   static Tensor by_grid_sample(const Tensor& values, const Tensor& reads, const Tensor& boxes) {
+    const auto [batch, side, heads, queries] =
+        std::array{values.size(0), values.size(1), values.size(3) / 16, reads.size(1)};
     const Tensor offsets = reads.narrow(2, 0, heads * 4).view({batch, queries, heads, 2, 2});
     const Tensor weights =
         reads.narrow(2, heads * 4, heads * 2).unflatten(2, {heads, 2}).softmax(3);
@@ -139,8 +139,11 @@ class DeformableAttention : public OnDevice {
   }
 
   /// Values, reads, boxes and the output's gradient. Many points lie outside the map.
-  static std::vector<Tensor> drawn(at::ScalarType type) {
-    at::manual_seed(4);
+  static std::vector<Tensor> drawn(at::ScalarType type, uint64_t seed = 0) {
+    at::manual_seed(seed);
+    const auto up_to = [](int64_t most) { return 1 + at::randint(most, {}).item<int64_t>(); };
+    const auto [batch, side, heads, queries] =
+        std::array{up_to(3), up_to(12), up_to(17), up_to(600)};
     return {at::randn({batch, side, side, heads * 16}).to(type),
             (2 * at::randn({batch, queries, heads * 6})).to(type), at::rand({batch, queries, 4}),
             at::randn({batch, queries, heads * 16}).to(type)};
@@ -163,13 +166,15 @@ TEST_P(DeformableAttention, MatchesGridSampleBothWays) {
   const auto device = open_device();
   for (const auto& [type, tolerance] :
        {std::pair{at::kFloat, 1e-5}, {at::kHalf, 1e-3}, {at::kBFloat16, 8e-3}}) {
-    std::vector<Tensor> inputs = drawn(type);
-    const std::vector<Tensor> ours = results(ops::deformable_attention, inputs, device->where());
-    for (Tensor& input : inputs) input = input.to(at::kDouble);
-    const std::vector<Tensor> exact = results(by_grid_sample, inputs, at::kCPU);
-    for (size_t at = 0; at < exact.size(); ++at) {
-      EXPECT_LT(((ours[at] - exact[at]).norm() / exact[at].norm()).item<double>(), tolerance)
-          << type << at;
+    for (uint64_t seed = 0; seed < 8; ++seed) {
+      std::vector<Tensor> inputs = drawn(type, seed);
+      const std::vector<Tensor> ours = results(ops::deformable_attention, inputs, device->where());
+      for (Tensor& input : inputs) input = input.to(at::kDouble);
+      const std::vector<Tensor> exact = results(by_grid_sample, inputs, at::kCPU);
+      for (size_t at = 0; at < exact.size(); ++at) {
+        EXPECT_LT(((ours[at] - exact[at]).norm() / exact[at].norm()).item<double>(), tolerance)
+            << "result " << at << " of " << exact[at].sizes() << " in " << type;
+      }
     }
   }
 }
