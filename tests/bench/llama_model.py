@@ -23,15 +23,20 @@ SIZES = {
 }
 
 
+class Norm(nn.RMSNorm):
+    def forward(self, x):
+        return F.rms_norm(x, self.normalized_shape, self.weight.to(x.dtype), self.eps)
+
+
 class Layer(nn.Module):
     def __init__(self, sizes):
         super().__init__()
         width = sizes.width
         self.heads = [sizes.heads, sizes.key_heads, sizes.key_heads]
-        self.attention_norm = nn.RMSNorm(width, 1e-5)
+        self.attention_norm = Norm(width, 1e-5)
         self.qkv = nn.Linear(width, sum(self.heads) * width // sizes.heads, bias=False)
         self.out = nn.Linear(width, width, bias=False)
-        self.mlp_norm = nn.RMSNorm(width, 1e-5)
+        self.mlp_norm = Norm(width, 1e-5)
         self.gate_up = nn.Linear(width, 2 * sizes.inner, bias=False)
         self.down = nn.Linear(sizes.inner, width, bias=False)
 
@@ -55,7 +60,7 @@ class Llama(nn.Module):
         super().__init__()
         self.embedding = nn.Embedding(sizes.vocabulary, sizes.width)
         self.layers = nn.ModuleList(Layer(sizes) for _ in range(sizes.layers))
-        self.norm = nn.RMSNorm(sizes.width, 1e-5)
+        self.norm = Norm(sizes.width, 1e-5)
         self.head = nn.Linear(sizes.width, sizes.vocabulary, bias=False)
         if sizes.tied:
             self.embedding.weight = self.head.weight
@@ -65,7 +70,8 @@ class Llama(nn.Module):
         self.register_buffer("sin", angles.sin())
 
     def forward(self, windows):
-        x = self.embedding(windows[:, :-1])
+        # Autocast alone would leave the residual stream in fp32, which is more work than ours.
+        x = self.embedding(windows[:, :-1]).to(torch.get_autocast_dtype(windows.device.type))
         for layer in self.layers:
             x = layer(x, self.cos, self.sin)
         logits = self.head(self.norm(x))

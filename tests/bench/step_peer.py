@@ -109,8 +109,10 @@ def exported(model, batch, **_):
     save_export(model, module, tensors, ".")
     module.cuda()
     tensors = {key: tensor.cuda() for key, tensor in tensors.items()}
-    optimizer = torch.optim.AdamW(module.parameters(), 3e-4, fused=True)
-    return Training(module, lambda net: loss_of(model, net, tensors), optimizer, clip=1)
+    optimizer = torch.optim.AdamW(module.parameters(), 3e-4, fused=True, capturable=True)
+    return Training(
+        module, lambda net: loss_of(model, net, tensors), optimizer, clip=1, can_be_captured=True
+    )
 
 
 def seconds_for(step, count):
