@@ -83,6 +83,19 @@ TEST_F(Datasets, ReadsDataYamlAsToolsLeaveIt) {
                                  (folder / "pictures/learn").string()));
 }
 
+TEST_F(Datasets, FindsDataYamlInAnyStyleAndNoOtherYaml) {
+  folder.write("settings.yaml", "loop:\n  train: true");
+  folder.write("template.yaml", "name: [{{");
+  for (const char* yaml : {R"({"train": "images/train", "names": ["cat", "dog"]})",
+                           "  train: images/train\n  names: [cat, dog]",
+                           "'train' : images/train\n'names' : [cat, dog]"}) {
+    yolo("1 0.5 0.5 0.5 0.5", yaml);
+    EXPECT_THAT(boxes(open()), ElementsAre(dog)) << yaml;
+  }
+  yolo("1 0.5 0.5 0.5 0.5", "{train: images/train, names: [cat");
+  EXPECT_THAT([&] { open(); }, throws<InputError>("data.yaml:1: "));
+}
+
 TEST_F(Datasets, ReadsRowsAsUsersSaveThem) {
   for (const char* row : {"\xEF\xBB\xBF\r\n1\t0.5  0.5 0.5 5e-1 \r\n\r\n", "1.0 0,5 0,5 0,5 0,5\r",
                           "1,0.5,0.5,0.5,0.5", "1 0.25 0.75 0.5 0.25 0.75 0.75"}) {

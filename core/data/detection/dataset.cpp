@@ -12,10 +12,7 @@ namespace {
 std::optional<fs::path> main_yaml(const Files& files) {
   Files found = with_extension(files, ".yaml");
   found.append_range(with_extension(files, ".yml"));
-  std::erase_if(found, [](const fs::path& file) {
-    const std::string text = "\n" + lowercase(read_text(file));
-    return !text.contains("\ntrain:");
-  });
+  std::erase_if(found, std::not_fn(is_yolo_yaml));
   if (found.empty()) return std::nullopt;
   return std::ranges::min(found, {}, [](const fs::path& file) {
     return std::pair(std::distance(file.begin(), file.end()),

@@ -55,6 +55,7 @@ class ImageIndex {
   std::multimap<std::string, fs::path> by_stem_;
 };
 
+bool is_yolo_yaml(const fs::path& file);
 void read_yolo_yaml(const fs::path& file, DatasetBuilder& builder);
 void read_yolo_folder(const fs::path& root, const Files& files, DatasetBuilder& builder);
 bool is_coco_file(const fs::path& file);

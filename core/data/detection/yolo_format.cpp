@@ -226,6 +226,17 @@ void read_yaml_splits(const YAML::Node& root, const fs::path& file, YoloReader& 
 
 }  // namespace
 
+bool is_yolo_yaml(const fs::path& file) {
+  const std::string text = lowercase(read_text(file));
+  try {
+    const YAML::Node root = YAML::Load(text);
+    return root.IsMap() && root["train"].IsDefined();
+  } catch (const YAML::Exception&) {
+    // A damaged one has to be reported, and other tools' files must not be.
+    return ("\n" + text).contains("\ntrain:") || lowercase(file.stem().string()) == "data";
+  }
+}
+
 void read_yolo_yaml(const fs::path& file, DatasetBuilder& builder) {
   try {
     const YAML::Node root = YAML::Load(read_text(file));
