@@ -12,11 +12,9 @@ using at::Tensor;
 
 class Composing : public OnDevice {
  protected:
-  static int64_t up_to(int64_t most) { return 1 + at::randint(most, {}).item<int64_t>(); }
-
   /// In eighths, so that rounding puts no point on the other side of a tile's edge.
-  static ops::Composition drawn_plan(const Tensor& images) {
-    const auto whole = [](int64_t most) { return static_cast<float>(up_to(most)); };
+  ops::Composition drawn_plan(const Tensor& images) {
+    const auto whole = [this](int64_t most) { return static_cast<float>(up_to(most)); };
     const auto shift = [] { return at::rand({}).item<float>() - 0.5F; };
     const int64_t side = images.size(1);
     ops::Composition plan{.origin_x = whole(8 * side) / 8,

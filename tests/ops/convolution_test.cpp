@@ -4,8 +4,6 @@
 #include <c10/core/GradMode.h>
 #include <torch/csrc/autograd/autograd.h>
 
-#include <random>
-
 #include "engine_support/harness.h"
 #include "ops/anchor_loss.h"
 
@@ -70,7 +68,6 @@ class MapOperations : public OnDevice {
     }
   }
 
-  int64_t up_to(int64_t most) { return 1 + static_cast<int64_t>(random() % most); }
   /// Most sizes allow wide loads.
   int64_t width(int64_t packs) { return up_to(4) == 1 ? up_to(8 * packs) : 8 * up_to(packs); }
 
@@ -80,8 +77,6 @@ class MapOperations : public OnDevice {
   static Tensor weight(int64_t outputs, int64_t inputs, int64_t side) {
     return map(outputs, inputs, {side, side}) / std::sqrt(inputs * side * side);
   }
-
-  std::mt19937 random{2027};  // NOLINT(bugprone-random-generator-seed)
 };
 
 TEST_P(MapOperations, ConvolutionsMatchStockOperators) {

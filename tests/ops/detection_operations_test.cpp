@@ -139,11 +139,9 @@ class DeformableAttention : public OnDevice {
   }
 
   /// Values, reads, boxes and the output's gradient. Many points lie outside the map.
-  static std::vector<Tensor> drawn(at::ScalarType type, uint64_t seed = 0) {
-    at::manual_seed(seed);
-    const auto up_to = [](int64_t most) { return 1 + at::randint(most, {}).item<int64_t>(); };
-    const auto [batch, side, heads, queries] =
-        std::array{up_to(3), up_to(12), up_to(17), up_to(600)};
+  static std::vector<Tensor> drawn(at::ScalarType type, std::array<int64_t, 4> shape) {
+    at::manual_seed(0);
+    const auto [batch, side, heads, queries] = shape;
     return {at::randn({batch, side, side, heads * 16}).to(type),
             (2 * at::randn({batch, queries, heads * 6})).to(type), at::rand({batch, queries, 4}),
             at::randn({batch, queries, heads * 16}).to(type)};
@@ -166,8 +164,8 @@ TEST_P(DeformableAttention, MatchesGridSampleBothWays) {
   const auto device = open_device();
   for (const auto& [type, tolerance] :
        {std::pair{at::kFloat, 1e-5}, {at::kHalf, 1e-3}, {at::kBFloat16, 8e-3}}) {
-    for (uint64_t seed = 0; seed < 8; ++seed) {
-      std::vector<Tensor> inputs = drawn(type, seed);
+    for (int trial = 0; trial < 8; ++trial) {
+      std::vector<Tensor> inputs = drawn(type, {up_to(3), up_to(12), up_to(17), up_to(600)});
       const std::vector<Tensor> ours = results(ops::deformable_attention, inputs, device->where());
       for (Tensor& input : inputs) input = input.to(at::kDouble);
       const std::vector<Tensor> exact = results(by_grid_sample, inputs, at::kCPU);
@@ -181,7 +179,7 @@ TEST_P(DeformableAttention, MatchesGridSampleBothWays) {
 
 TEST_P(DeformableAttention, GradientOfValuesDependsOnNeitherOrderNorScale) {
   const auto device = open_device();
-  std::vector<Tensor> inputs = drawn(at::kFloat);
+  std::vector<Tensor> inputs = drawn(at::kFloat, {2, 7, 3, 500});
   const auto of_values = [&] {
     return results(ops::deformable_attention, inputs, device->where())[0];
   };
@@ -201,7 +199,7 @@ TEST_P(DeformableAttention, GradientOfValuesDependsOnNeitherOrderNorScale) {
 
 TEST_P(DeformableAttention, BoxesThatAreNotFiniteSeeNothing) {
   const auto device = open_device();
-  std::vector<Tensor> inputs = drawn(at::kFloat);
+  std::vector<Tensor> inputs = drawn(at::kFloat, {2, 7, 3, 500});
   for (const float invalid : {NAN, HUGE_VALF, -1e30F}) {
     inputs[2].narrow(2, 0, 2).fill_(invalid);
     const Tensor output = results(ops::deformable_attention, inputs, device->where()).back();

@@ -2,8 +2,6 @@
 #include <torch/optim/adamw.h>
 #include <torch/optim/sgd.h>
 
-#include <random>
-
 #include "engine_support/harness.h"
 
 namespace reprise::testing {
@@ -13,11 +11,8 @@ using at::Tensor;
 
 class Operations : public OnDevice {
  protected:
-  int64_t up_to(int64_t most) { return 1 + static_cast<int64_t>(random() % most); }
   /// Half of the sizes allow wide loads.
   int64_t width(int64_t most) { return up_to(most) * (up_to(2) == 1 ? 8 : 1); }
-
-  std::mt19937 random{2027};  // NOLINT(bugprone-random-generator-seed)
 };
 
 std::unique_ptr<torch::optim::Optimizer> stock_optimizer(const std::string& rule,

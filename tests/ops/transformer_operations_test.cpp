@@ -1,8 +1,6 @@
 #include <ATen/ATen.h>
 #include <torch/csrc/autograd/autograd.h>
 
-#include <random>
-
 #include "engine_support/harness.h"
 #include "ops/transformer.h"
 
@@ -72,11 +70,9 @@ class TransformerOperations : public OnDevice {
     return (at::rand({batch, length + 1}).pow(4) * (vocabulary - 0.5)).to(at::kInt);
   }
 
-  int64_t up_to(int64_t most) { return 1 + static_cast<int64_t>(random() % most); }
   /// Half of the sizes allow wide loads.
   int64_t width(int64_t most) { return up_to(most) * (up_to(2) == 1 ? 8 : 1); }
 
-  std::mt19937 random{2027};  // NOLINT(bugprone-random-generator-seed)
   std::function<bool(at::ScalarType)> repeats = [](at::ScalarType) { return true; };
 };
 

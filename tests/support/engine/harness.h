@@ -1,5 +1,7 @@
 #pragma once
 
+#include <random>
+
 #include "data/safetensors.h"
 #include "engine_support/toy_recipe.h"
 #include "run/history.h"
@@ -40,6 +42,8 @@ class OnDevice : public ::testing::TestWithParam<std::string> {
   void TearDown() override;
   bool on_gpu() const { return GetParam() != "simulated"; }
   std::unique_ptr<graph::Device> open_device() const;
+  /// A size from 1 to `most`. Every test draws the same sequence.
+  int64_t up_to(int64_t most) { return 1 + static_cast<int64_t>(random_() % most); }
 
   /// Into the folder of `earlier`, if given.
   Trained train(const Trial& trial, const Trained* earlier = nullptr) const;
@@ -54,6 +58,7 @@ class OnDevice : public ::testing::TestWithParam<std::string> {
 
  private:
   int real_multiprocessors_ = 0;
+  std::mt19937 random_{2027};  // NOLINT(bugprone-random-generator-seed)
 };
 
 /// A race checker takes too long over large ones.
